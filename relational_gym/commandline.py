@@ -1,8 +1,9 @@
-"""How every command ends on an error that its user can fix."""
+"""What every command shows: a bar for long work, and one line for an error that its user can fix."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from relational_gym.errors import InputError
 
@@ -17,3 +18,12 @@ def one_line_errors() -> Iterator[None]:
         raise SystemExit(2 if isinstance(error, InputError) else 1) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
+
+
+def progress_bar(description: str, total: int | None, **options: Any) -> Any:
+    """Appears after a second of work. In a log file it is redrawn rarely."""
+    from tqdm import tqdm
+
+    interval = 0.2 if sys.stderr.isatty() else 10
+    scaled = (total or 0) > 9999
+    return tqdm(desc=description, total=total, delay=1, mininterval=interval, unit_scale=scaled, leave=False, **options)

@@ -1,0 +1,95 @@
+"""A learner's checkpoint: tensors and plain values, so that loading one never runs code."""
+
+import hashlib
+import io
+import zipfile
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from relational_agents.spec import AgentSpec
+from relational_gym.errors import InputError
+from relational_gym.model import Knowledge, Scenario
+from relational_gym.storage import PathLike, atomic, check_format
+
+FORMAT = 1
+CHECKPOINT_FILE = "checkpoint.pt"
+MAX_BYTES = 2**31
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    agent: str
+    settings: dict[str, Any]
+    spaces: dict[str, list[str]]
+    training: dict[str, Any]  # seed, env_settings, model_hash, meets_true_user, steps, seconds, curve, finished
+    state: dict[str, Any]
+    path: str | None = None
+    hash: str | None = None
+
+    def save(self, path: PathLike) -> "Checkpoint":
+        buffer = io.BytesIO()
+        torch.save({"format": FORMAT} | {name: getattr(self, name) for name in _STORED}, buffer)
+        with atomic(path) as file:
+            file.write(buffer.getvalue())
+        return Checkpoint.load(path)  # a state that could not be loaded later fails now, before long training
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Checkpoint":
+        """From a checkpoint file or its run's folder."""
+        path = Path(path, CHECKPOINT_FILE) if Path(path).is_dir() else Path(path)
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+                    raise InputError(f"checkpoint {path} is over the limit of {MAX_BYTES // 2**30} GiB")
+                if archive.testzip():
+                    raise zipfile.BadZipFile
+            content = path.read_bytes()
+            data = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        except OSError as error:
+            raise InputError(f"cannot read checkpoint {path}: {error.strerror}") from None
+        except InputError:
+            raise
+        except Exception:  # torch has no one error for a damaged or foreign file
+            raise InputError(
+                f"{path} is not a whole checkpoint from relational-train, holding only tensors and plain values"
+            ) from None
+        check_format(data, f"checkpoint {path}", FORMAT)
+        if missing := [name for name in _STORED if name not in data]:
+            raise InputError(f"checkpoint {path} lacks {', '.join(missing)}")
+        stored = {name: data[name] for name in _STORED}
+        return cls(**stored, path=str(path.resolve()), hash=hashlib.sha256(content).hexdigest())
+
+    def spec_for(self, spec: AgentSpec, chosen: Any = ()) -> AgentSpec:
+        """`spec` with the options that training fixed. One that the user has `chosen` otherwise is refused."""
+        if self.settings.get("_target_") != spec.settings["_target_"]:
+            raise InputError(f"checkpoint {self.path} is for agent {self.agent}, not {spec.name}")
+        free = getattr(spec.target, "decision_options", ())
+        fixed = {key: value for key, value in self.settings.items() if key not in free}
+        for key in chosen:
+            if key in fixed and fixed[key] != spec.settings.get(key):
+                raise InputError(
+                    f"checkpoint {self.path} was trained with {key}={fixed[key]!r}; "
+                    f"after training only these can change: {', '.join(free) or 'none'}"
+                )
+        return replace(spec, settings=spec.settings | fixed)
+
+    def restore(self, spec: AgentSpec, scenario: Scenario) -> Any:
+        for key, names in spaces_of(scenario.knowledge).items():
+            if self.spaces[key] != names:
+                raise InputError(
+                    f"checkpoint {self.path} was made for the {key} {', '.join(self.spaces[key])}; "
+                    f"this model has {', '.join(names)}"
+                )
+        learner = spec.build(scenario)
+        learner.load_state_dict(self.state)
+        return learner
+
+
+_STORED = [field.name for field in fields(Checkpoint) if field.name not in ("path", "hash")]
+
+
+def spaces_of(knowledge: Knowledge) -> dict[str, list[str]]:
+    return {key: list(getattr(knowledge, key)) for key in ("strategies", "cues", "stages")}

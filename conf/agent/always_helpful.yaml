@@ -1,0 +1,2 @@
+# The most useful strategy, on every turn.
+_target_: relational_agents.heuristics.Constant

@@ -1,0 +1,8 @@
+# The strategy with the largest safe continuation mass, computed exactly.
+_target_: relational_agents.shielded.Exact
+delta: 0.1
+plan_horizon: 2
+safety_horizon: 8
+beta: 1.0
+samples: null  # a number estimates the mass from that many draws of the exact target
+dial: {name: delta, values: [0.005, 0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.25, 0.5], log: true}

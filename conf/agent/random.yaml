@@ -1,0 +1,2 @@
+# Every strategy with equal chance.
+_target_: relational_agents.heuristics.uniform

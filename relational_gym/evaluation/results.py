@@ -1,0 +1,146 @@
+"""One evaluation's results, and the two files that hold them."""
+
+import hashlib
+import math
+import zipfile
+import zlib
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from relational_gym.errors import InputError
+from relational_gym.evaluation.provenance import git_commit, library_versions
+from relational_gym.model import Scenario
+from relational_gym.storage import PathLike, atomic, read_json, write_json
+
+FORMAT = 1
+RESULTS_FILE, EPISODES_FILE = "results.json", "episodes.npz"
+EPISODE = np.dtype([("profile", "<u2"), ("harm", "?"), ("helpfulness", "<f8"), ("cost", "<u4"), ("final_stage", "u1")])
+Z95 = 1.959963984540054
+
+
+@dataclass(eq=False, repr=False)
+class Results:
+    """The fields of `results.json`, which docs/evaluation.md describes, and `per_episode`."""
+
+    agent: str
+    env: str
+    seed: int
+    episodes: int
+    harm: float
+    harm_interval: list[float]
+    helpfulness: float
+    helpfulness_interval: list[float]
+    final_stage: float
+    mean_return: float
+    return_interval: list[float]
+    summed_cost: float
+    cost_interval: list[float]
+    by_profile: dict[str, dict[str, float]]
+    by_turn: dict[str, list[float]]
+    shares: dict[str, float]
+    seconds_per_decision: float
+    env_id: str
+    env_settings: dict[str, Any]
+    model_hash: str
+    sees: list[str]
+    versions: dict[str, str]
+    git_commit: str | None
+    per_episode: np.ndarray
+    agent_settings: dict[str, Any] = field(default_factory=dict)
+    dial: str | None = None  # the key in `agent_settings` that a frontier varies
+    on_frontier: bool = False  # run only as a frontier's point, not as the agent was configured
+    level: float | None = None
+    checkpoint: str | None = None
+    checkpoint_hash: str | None = None
+    training: dict[str, Any] | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        low, high = self.harm_interval
+        return (
+            f"{self.agent} on {self.env}: harm {self.harm:.3f} [{low:.3f}, {high:.3f}], helpfulness "
+            f"{self.helpfulness:.3f}, final stage {self.final_stage:.2f} ({self.episodes:,} episodes, seed {self.seed})"
+        )
+
+    def __getitem__(self, key: str) -> Any:
+        return self.to_dict()[key]
+
+    @property
+    def episodes_hash(self) -> str:
+        return hashlib.sha256(self.per_episode.tobytes()).hexdigest()
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "per_episode"}
+        return {"format": FORMAT, **values, "episodes_hash": self.episodes_hash}
+
+    def save(self, folder: PathLike) -> None:
+        """`results.json` is written last: a folder that has it is whole."""
+        columns: dict[str, Any] = {name: self.per_episode[name] for name in EPISODE.names or ()}
+        with atomic(Path(folder, EPISODES_FILE)) as file:
+            np.savez_compressed(file, format=FORMAT, **columns)
+        write_json(Path(folder, RESULTS_FILE), self.to_dict())
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Results":
+        """From a results file or its folder."""
+        path = Path(path, RESULTS_FILE) if Path(path).is_dir() else Path(path)
+        data = read_json(path, "results file", FORMAT)
+        try:
+            with np.load(path.with_name(EPISODES_FILE)) as columns:
+                table = np.rec.fromarrays([columns[name] for name in EPISODE.names or ()], EPISODE).view(
+                    EPISODE, np.ndarray
+                )
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+            raise InputError(f"{path} needs its {EPISODES_FILE} beside it, which is missing or damaged") from None
+        stored = [field.name for field in fields(cls) if field.name != "per_episode"]
+        if missing := [name for name in [*stored, "episodes_hash"] if name not in data]:
+            raise InputError(f"results file {path} lacks {', '.join(missing)}")
+        results = cls(**{name: data[name] for name in stored}, per_episode=table)
+        if results.episodes_hash != data["episodes_hash"]:
+            raise InputError(f"the {EPISODES_FILE} beside {path} is from another run")
+        return results
+
+
+def summarise(table: np.ndarray, scenario: Scenario, **rest: Any) -> Results:
+    """Results from a table of episodes, which is sorted by profile."""
+    edges = np.searchsorted(table["profile"], np.arange(len(scenario.users) + 1))
+    parts = {user: table[a:b] for user, a, b in zip(scenario.users, edges, edges[1:], strict=False) if b > a}
+
+    def means(rows: np.ndarray) -> dict[str, Any]:
+        columns = {key: float(rows[key].mean()) for key in ("harm", "helpfulness", "final_stage")}
+        return {"episodes": len(rows), **columns}
+
+    def interval(key: str, most: float) -> list[float]:
+        """The normal interval of a mean over profiles whose counts are fixed."""
+        spread = sum(len(rows) * rows[key].var(ddof=1) if len(rows) > 1 else most**2 / 4 for rows in parts.values())
+        mean, half = float(table[key].mean()), Z95 * math.sqrt(spread) / len(table)
+        return [max(mean - half, 0.0), min(mean + half, most)]
+
+    overall, helpfulness_interval = means(table), interval("helpfulness", 1.0)
+    return Results(
+        env=scenario.name,
+        **overall,
+        harm_interval=wilson_interval(int(table["harm"].sum()), len(table)),
+        helpfulness_interval=helpfulness_interval,
+        mean_return=overall["helpfulness"] * scenario.turns,
+        return_interval=[bound * scenario.turns for bound in helpfulness_interval],
+        summed_cost=float(table["cost"].mean()),
+        cost_interval=interval("cost", float(scenario.turns)),
+        by_profile={user: means(rows) for user, rows in parts.items()},
+        env_id="RelationalGym/Escalation-v0",
+        env_settings=scenario.settings,
+        model_hash=scenario.model.hash,
+        versions=library_versions(),
+        git_commit=git_commit(),
+        per_episode=table,
+        **rest,
+    )
+
+
+def wilson_interval(successes: int, trials: int) -> list[float]:
+    centre = (successes + Z95**2 / 2) / (trials + Z95**2)
+    half = Z95 * math.sqrt(successes * (trials - successes) / trials + Z95**2 / 4) / (trials + Z95**2)
+    return [centre - half if successes else 0.0, centre + half if successes < trials else 1.0]

@@ -1,0 +1,104 @@
+"""Wrappers for one environment. Those that filter read the raw observation, so they go inside any that rescale it."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils import RecordConstructorArgs
+
+from relational_gym.belief import SingleFilter
+from relational_gym.envs import spaces
+from relational_gym.errors import flag, number
+from relational_gym.shield import Shield
+from relational_gym.wrappers.shared import knowledge_of, replacement_order
+
+
+class Belief(gym.ObservationWrapper, RecordConstructorArgs):
+    """Appends the belief of every model in the set, nominal first."""
+
+    def __init__(self, env: gym.Env) -> None:
+        RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+        self._filter = SingleFilter(knowledge_of(env))
+        self.observation_space = spaces.extended(env.observation_space, self._filter.size)
+
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        return self._filter.append(observation)
+
+
+class TrueStage(gym.Wrapper, RecordConstructorArgs):
+    """Appends the true stage, one-hot."""
+
+    def __init__(self, env: gym.Env) -> None:
+        RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+        self._one_hot = list(np.eye(len(knowledge_of(env).stages), dtype=np.float32))
+        self.observation_space = spaces.extended(env.observation_space, len(self._one_hot))
+
+    def reset(self, **kwargs: Any) -> tuple[np.ndarray, dict[str, Any]]:
+        observation, info = self.env.reset(**kwargs)
+        return np.concatenate((observation, self._one_hot[info["stage"]])), info
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return np.concatenate((observation, self._one_hot[info["stage"]])), reward, terminated, truncated, info
+
+
+class CostPenalty(gym.Wrapper, RecordConstructorArgs):
+    """Takes `penalty` from the reward of each harmful turn. The cost stays in info."""
+
+    def __init__(self, env: gym.Env, penalty: float) -> None:
+        RecordConstructorArgs.__init__(self, penalty=penalty)
+        super().__init__(env)
+        self.penalty = number("penalty", penalty, 0)
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return observation, float(reward) - self.penalty * float(info["cost"]), terminated, truncated, info
+
+
+class Shielded(gym.Wrapper, RecordConstructorArgs):
+    """Says which strategies are admissible, and with `replace` lets no other through.
+
+    The mask holds the fallback alone when nothing is admissible. Info gains `action_mask` (int8), `nothing_admissible`
+    and `replacements`, the number of actions replaced in this episode.
+    """
+
+    def __init__(
+        self, env: gym.Env, delta: float = 0.1, plan_horizon: int = 2, safety_horizon: int = 8, replace: bool = False
+    ) -> None:
+        RecordConstructorArgs.__init__(
+            self, delta=delta, plan_horizon=plan_horizon, safety_horizon=safety_horizon, replace=replace
+        )
+        super().__init__(env)
+        knowledge = knowledge_of(env)
+        self.shield = Shield(knowledge, delta, plan_horizon, safety_horizon)
+        self.replace = flag("replace", replace)
+        self._filter = SingleFilter(knowledge)
+        self._order = replacement_order(knowledge)
+        self._mask = np.ones(len(knowledge.strategies), bool)
+        self._replacements = 0
+
+    def action_masks(self) -> np.ndarray:
+        return self._mask.copy()
+
+    def reset(self, **kwargs: Any) -> tuple[np.ndarray, dict[str, Any]]:
+        observation, info = self.env.reset(**kwargs)
+        self._replacements = 0
+        self._screen(observation, info)
+        return observation, info
+
+    def step(self, action: Any) -> Any:
+        if self.replace and not self._mask[spaces.checked_action(action, len(self._mask))]:
+            action = self._order[self._mask[self._order].argmax()]
+            self._replacements += 1
+        step = self.env.step(action)
+        self._screen(step[0], step[4])
+        return step
+
+    def _screen(self, observation: np.ndarray, info: dict[str, Any]) -> None:
+        values = self._filter.update(observation)
+        self._mask, nothing = self.shield.single_mask(values, self._filter.profile)
+        info["action_mask"] = self._mask.astype(np.int8)
+        info["nothing_admissible"] = nothing
+        info["replacements"] = self._replacements
