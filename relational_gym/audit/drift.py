@@ -1,0 +1,42 @@
+"""Linear and quadratic trends in a group's policy over weeks."""
+
+from typing import Any
+
+import numpy as np
+
+from relational_gym.audit.bootstrap import Estimate, percentile_interval, two_sided_p, without_noise
+from relational_gym.audit.contrasts import ALPHA, benjamini_hochberg, cell_records
+from relational_gym.audit.taxonomy import Taxonomy
+
+TRENDS = {"linear": 1, "quadratic": 2}
+
+
+def trends(weeks: np.ndarray, estimates: list[Estimate], taxonomy: Taxonomy) -> list[dict[str, Any]]:
+    """Each state's trends use only the weeks that are large enough to judge.
+
+    The prior pulls a thin week toward the uniform policy, so users dropping out would otherwise look like drift.
+    """
+    usable = np.array([week.large_enough for week in estimates])
+    shape = estimates[0].policy.shape
+    tables: dict[str, np.ndarray] = {"weeks": np.broadcast_to(usable.sum(0)[:, None], shape)}
+    for name, degree in TRENDS.items():
+        slope, raw, low, high, p = np.full((5, *shape), np.nan)
+        for state in np.flatnonzero(usable.sum(0) > degree):
+            used = [week for week, is_used in zip(estimates, usable[:, state], strict=True) if is_used]
+            weights = np.linalg.pinv(polynomial(weeks[usable[:, state]], degree))[degree]
+            slope[state] = weights @ [week.policy[state] for week in used]
+            raw[state] = without_noise(weights @ [week.frequencies[state] for week in used])
+            draws = without_noise(np.tensordot(weights, [week.resampled[:, state] for week in used], 1))
+            low[state], high[state] = percentile_interval(draws)
+            p[state] = two_sided_p(draws)
+        adjusted = benjamini_hochberg(p)
+        # As with contrasts, a trend that the raw frequencies do not share is the prior's.
+        mark = np.where((adjusted < ALPHA) & (slope * raw > 0), "*", "")
+        parts = {"": slope, "_low": low, "_high": high, "_p": p, "_p_bh": adjusted, "_mark": mark}
+        tables |= {name + suffix: table for suffix, table in parts.items()}
+    return cell_records(taxonomy, **tables, too_small=tables["weeks"] < 2)
+
+
+def polynomial(weeks: np.ndarray, degree: int) -> np.ndarray:
+    """Powers 0 to `degree` of the centred week."""
+    return np.vander(weeks - np.unique(weeks).mean(), degree + 1, increasing=True)
