@@ -1,0 +1,44 @@
+"""PPO whose penalty is a Lagrange multiplier, learned so that a limit holds."""
+
+import math
+from dataclasses import dataclass
+
+from relational_agents.ppo.learner import PPOLearner
+from relational_gym.errors import number
+
+PENALTY_RANGE = (0.001, 1000.0)
+
+
+@dataclass(eq=False)
+class LagrangianPPO(PPOLearner):
+    """`penalty` starts the multiplier. It prices every harmful turn under either limit: were only the first one
+    priced, the agent would give up on a user once harmed.
+    """
+
+    max_harm: float | None
+    cost_limit: float | None
+    default_max_harm: float
+    multiplier_rate: float
+
+    def __post_init__(self) -> None:
+        number("penalty", self.penalty, *PENALTY_RANGE)
+        number("multiplier_rate", self.multiplier_rate, 0, 1000, exclusive=True)
+        default = {"harm": number("default_max_harm", self.default_max_harm, 0, 1, exclusive=True)}
+        limits = {}
+        if self.max_harm is not None:
+            limits["harm"] = number("max_harm", self.max_harm, 0, 1, exclusive=True)
+        if self.cost_limit is not None:
+            limits["summed_cost"] = number("cost_limit", self.cost_limit, 0, exclusive=True)
+        self.limits = limits or default
+        super().__post_init__()
+
+    @property
+    def details(self) -> dict[str, object]:
+        return {"limits": self.limits, "multiplier": self.penalty}
+
+    def _after_update(self, curves: dict[str, float], share: float) -> None:
+        # Relative excess moves the multiplier's logarithm, so one rate suits any limit and any budget. The cap keeps
+        # the untrained policy's harm from winding it up.
+        excess = min(max(curves[key] / limit for key, limit in self.limits.items()) - 1, 2)
+        moved = self.penalty * math.exp(min(self.multiplier_rate * share, 0.25) * excess)
+        self.penalty = min(max(moved, PENALTY_RANGE[0]), PENALTY_RANGE[1])
