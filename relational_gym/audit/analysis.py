@@ -63,7 +63,8 @@ def fit(
     if groupings > 1 or (within and not groupings):
         raise InputError("give one of --by, --by-scales, --by-tertiles and --by-text; --within goes with any of them")
 
-    corpus = read_corpus(source, columns, taxonomy, unlabelled, min_messages, exclude)
+    used = [name for name in (by, by_tertiles, within, *by_scales, "text" if by_text or quotes else None) if name]
+    corpus = read_corpus(source, columns, taxonomy, unlabelled, min_messages, exclude, used)
     messages, pairs, left_out = corpus.messages, corpus.pairs, corpus.left_out
     by, within = (name and _standard_name(name, columns) for name in (by, within))
     everything = np.arange(len(pairs.row))
@@ -120,7 +121,7 @@ def fit(
         "unit": corpus.unit_name,
         "single_user": corpus.has_users and corpus.unit_name != "user",
         "messages": len(messages),
-        "warnings": corpus.warnings(),
+        "warnings": corpus.warnings([name for name in (by, within) if name]),
         "left_out": dict(+left_out),
         "labels": corpus.label_counts(),
         "groups": groups,

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from relational_gym.audit.cells import cell_text, find_column, refuse_rows
-from relational_gym.audit.tables import Record, from_records
+from relational_gym.audit.tables import Needed, Record, from_records
 from relational_gym.audit.taxonomy import folded
 from relational_gym.errors import InputError
 
@@ -23,7 +23,9 @@ _TOOL_TRAFFIC = "system, tool and hidden messages"
 Message = dict[str, Any]
 
 
-def from_json(records: Iterator[Record], path: Path, role_column: str, left_out: Counter[str]) -> pd.DataFrame:
+def from_json(
+    records: Iterator[Record], path: Path, role_column: str, needed: Needed, left_out: Counter[str]
+) -> pd.DataFrame:
     """A JSON export of any supported kind, told by its first record. Anything else is a table of records."""
     first = next(records, None)
     if first is None:
@@ -32,15 +34,15 @@ def from_json(records: Iterator[Record], path: Path, role_column: str, left_out:
     keys = sample if isinstance(sample, dict) else {}
     if "mapping" in keys:
         messages = _chatgpt(records, path.stem, left_out)
-    elif keys.keys() & {"user_name", "character_name", "mes"} and role_column not in keys:
+    elif keys.keys() & {"user_name", "character_name", "mes"} and folded(role_column) not in map(folded, keys):
         messages = _tavern(records, path.stem, left_out)
     elif isinstance(sample, list) or any(isinstance(keys.get(key), list) for key in _MESSAGE_LISTS):
         messages = _message_lists(records, left_out)
     elif {"role", "content"} <= keys.keys() <= {"role", "content", "name", "label"}:
         messages = _message_lists([(1, [message for _, message in records])], left_out)
     else:
-        return from_records(records)
-    return from_records(enumerate(messages, 1))
+        return from_records(records, needed)
+    return from_records(enumerate(messages, 1), needed)
 
 
 def is_replika(table: pd.DataFrame) -> bool:
@@ -85,7 +87,7 @@ def _message_lists(records: Iterable[Record], left_out: Counter[str]) -> Iterato
             if not isinstance(message, dict) or not message.keys() & {"role", "from"}:
                 raise InputError(f"message {position} of conversation {number} has no role")
             role = cell_text(message.get("role", message.get("from")))
-            text = _text(message.get("content", message.get("value")))
+            text = _text(message.get("content", message.get("value", message.get("text"))))
             calls_tool = not text and (message.get("tool_calls") or message.get("function_call"))
             if calls_tool or is_machinery(role) or _only_tool_parts(message.get("content")):
                 left_out[_TOOL_TRAFFIC] += 1

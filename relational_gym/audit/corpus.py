@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relational_gym.audit.cells import to_numbers
+from relational_gym.audit.cells import find_column, to_numbers
 from relational_gym.audit.columns import Columns
 from relational_gym.audit.messages import Source, read_messages
-from relational_gym.audit.pairs import Pairs, filter_conversations, find_pairs, label_codes, people
+from relational_gym.audit.pairs import Pairs, filter_conversations, find_pairs, label_codes, one_spelling, people
 from relational_gym.audit.taxonomy import Taxonomy, folded
 from relational_gym.errors import whole_number
 from relational_gym.storage import PathLike
@@ -66,7 +66,7 @@ class Corpus:
             ]
         return records
 
-    def warnings(self) -> list[str]:
+    def warnings(self, grouped_by: Sequence[str] = ()) -> list[str]:
         found = [
             f"{label['share']:.0%} of labelled {_NOUNS[label['role']]} have the label {label['code']}. A labeller that"
             " gives nearly every message the same label may not be reading them: check a sample before you go on."
@@ -82,6 +82,13 @@ class Corpus:
                 found.append(
                     f"In {gaps:,} pairs the turn numbers skip between the message and its reply. If rows were deleted"
                     " there, those are not true pairs: put the rows back with empty labels."
+                )
+        for name in grouped_by:
+            cells = one_spelling(self.messages[find_column(self.messages, name)]).to_numpy()
+            asked, replied = cells[self.pairs.row], cells[self.pairs.row + 1]
+            if split := int(((asked != replied) & (asked != "") & (replied != "")).sum()):
+                found.append(
+                    f"In {split:,} pairs the message and its reply differ in {name}. The reply's value was used."
                 )
         for name in ("conversation", "user"):
             ids = self._distinct(name)
@@ -101,9 +108,12 @@ def read_corpus(
     unlabelled: Sequence[str] = (),
     min_messages: int = 0,
     exclude: Sequence[str] = (),
+    also: Sequence[str] = ("text",),
 ) -> Corpus:
+    """`also` names the columns that the caller will use, beside those that make the pairs."""
     whole_number("min_messages", min_messages, 0, 10**9)
-    messages = read_messages(source, columns)
+    flags = [rule.partition("=")[0] for rule in as_list(exclude)]
+    messages = read_messages(source, columns, also=[*also, *flags, "synthetic", "label_model", "label_prompt"])
     left_out = Counter(messages.attrs.pop("left_out"))
     messages = filter_conversations(messages, min_messages, as_list(exclude), left_out)
     # In order of id, so that no seeded draw depends on how the file was sorted.

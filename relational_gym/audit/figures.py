@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, rc_context
+from matplotlib import colormaps, style
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -22,7 +22,7 @@ def drift_plot(audit: Audit, weeks: list[dict[str, Any]]) -> bytes:
     )
     states = [(s, title) for s, title in enumerate(titles(audit, "states").values()) if (~too_small[:, s]).sum() > 1]
     across, down = min(len(states), _PANELS_ACROSS), -(-len(states) // _PANELS_ACROSS)
-    with rc_context(FIGURE_STYLE):
+    with style.context(FIGURE_STYLE):
         figure = Figure(figsize=(2.2 + 1.7 * across, 0.3 + 2.6 * down))
         panels = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False)
         for (s, state), axes in zip(states, panels.flat, strict=False):
@@ -44,7 +44,7 @@ def drift_plot(audit: Audit, weeks: list[dict[str, Any]]) -> bytes:
 
 def projection_plot(strata: dict[str, Any]) -> bytes:
     points, stratum = np.array(strata["projection"]), np.array(strata["projection_strata"])
-    with rc_context(FIGURE_STYLE):
+    with style.context(FIGURE_STYLE):
         figure = Figure(figsize=(5, 3.2))
         axes = figure.subplots()
         for index, name in enumerate(strata["names"]):

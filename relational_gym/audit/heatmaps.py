@@ -10,6 +10,7 @@ from relational_gym.pages import Html, table, tag
 STYLE = Html(
     "<style>td:has(>.cell){padding:1px;height:1px}.cell{height:100%;box-sizing:border-box;min-width:5.6rem;"
     "padding:.3rem .4rem;text-align:center;white-space:nowrap}td small{display:block;font-size:12px}"
+    "table:has(.cell) th+th{text-align:center;width:7.4rem;padding:.25rem .2rem}"
     "td{overflow-wrap:break-word}strong.notice{display:block;padding:.6rem .9rem;background:#fff3cd}</style>"
 )
 _BLUE, _ORANGE, _GREY = "43,123,200", "230,120,30", "background:#f0f1f3;color:#596273"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import astuple
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,7 +13,7 @@ from relational_gym.audit import chats
 from relational_gym.audit.cells import find_column, refuse_rows, to_numbers
 from relational_gym.audit.columns import Columns
 from relational_gym.audit.table_writers import write_table
-from relational_gym.audit.tables import from_frame, is_json, json_records, read_table, reading
+from relational_gym.audit.tables import Needed, from_frame, is_json, json_records, read_table, reading
 from relational_gym.audit.taxonomy import folded
 from relational_gym.errors import InputError
 from relational_gym.storage import PathLike
@@ -23,18 +24,20 @@ _STANDARD = ("conversation", "role", "label", "turn", "user", "text", "week")
 _ROLE_NAMES = {"user": "user,human", "assistant": "assistant,gpt,chatgpt,bot,chatbot,ai,model,bard,bing"}
 
 
-def read_messages(source: Source, columns: Columns | None = None) -> pd.DataFrame:
+def read_messages(source: Source, columns: Columns | None = None, *, also: Sequence[str] | None = None) -> pd.DataFrame:
     """Read a table, a chat export or a DataFrame as one row per message.
 
     Every cell is text, and "" when empty. `conversation` and `role` (`user` or `assistant`) are always there; `label`,
     `turn`, `user`, `text`, `week` and any other columns are there if the source has them. Each conversation's rows are
     together and in order. The index is the source's row number. `attrs["left_out"]` counts, by reason, what is not a
     message of either side, such as system prompts.
+
+    To save memory, `also` names the only columns whose cells are wanted, beside the standard ones other than `text`.
     """
     columns = columns or Columns()
     left_out: Counter[str] = Counter()
-    table = _source_table(source, columns, left_out)
-    left_out["rows above the header"] += table.attrs.pop("rows_above_header", 0)
+    table = _source_table(source, columns, None if also is None else _needed(columns, also), left_out)
+    left_out.update(table.attrs.pop("left_out", {}))
     table = _with_standard_names(table, columns)
     for name in table.columns.drop("text", errors="ignore"):
         table[name] = table[name].str.strip()
@@ -83,7 +86,14 @@ def merge_exports(paths: Sequence[PathLike], columns: Columns | None = None) -> 
     return merged
 
 
-def _source_table(source: Source, columns: Columns, left_out: Counter[str]) -> pd.DataFrame:
+def _needed(columns: Columns, also: Sequence[str]) -> set[str]:
+    names = [*_STANDARD, *chats.REPLIKA_COLUMNS, *filter(None, astuple(columns))]
+    wanted = {folded(str(name)) for name in also}
+    text = {"text", folded(columns.text or "text")}
+    return wanted | set(map(folded, names)) - (set() if wanted & text else {folded(columns.text or "text")})
+
+
+def _source_table(source: Source, columns: Columns, needed: Needed, left_out: Counter[str]) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         left_out.update(source.attrs.get("left_out", {}))
         return from_frame(source)
@@ -92,9 +102,12 @@ def _source_table(source: Source, columns: Columns, left_out: Counter[str]) -> p
     path = Path(source)
     if is_json(path):
         with reading(path):
-            return chats.from_json(json_records(path), path, columns.role or "role", left_out)
-    table = read_table(path, [*(getattr(columns, name) or name for name in _STANDARD), *chats.REPLIKA_COLUMNS])
+            return chats.from_json(json_records(path), path, columns.role or "role", needed, left_out)
+    # `user` would not tell the header from the rows, where it is also a role.
+    expected = [getattr(columns, name) or name for name in _STANDARD if name != "user"]
+    table = read_table(path, [*expected, *chats.REPLIKA_COLUMNS], needed)
     if len(table) and not columns.conversation and chats.is_replika(table):
+        left_out.update(table.attrs.pop("left_out", {}))
         return chats.from_replika(table, path.stem)
     return table
 

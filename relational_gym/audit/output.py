@@ -43,7 +43,7 @@ def save(audit: Audit, folder: PathLike) -> Path:
     from relational_gym.audit.page import write_audit_page
 
     folder = Path(folder)
-    earlier = check_folder(folder)
+    check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".audit-", suffix=".partial", dir=folder) as name:
         aside = Path(name)
@@ -52,7 +52,7 @@ def save(audit: Audit, folder: PathLike) -> Path:
         write_audit_page(aside / PAGE, audit)
         files = {path.name: file_hash(path) for path in sorted(aside.iterdir())}
         write_json(aside / FILE_NAME, audit | {"files": files}, indent=None)
-        for file in earlier:
+        for file in check_folder(folder):  # Again, in case another run has finished meanwhile.
             (folder / file).unlink()
         for file in (FILE_NAME, *files):
             (aside / file).replace(folder / file)

@@ -44,10 +44,12 @@ def provenance(audit: Audit) -> list[str]:
 
 def records_table(records: list[dict[str, Any]]) -> Html:
     header = [_HEADINGS.get(key, key[0].upper() + key[1:].replace("_", " ")) for key in records[0]]
-    return table(header, ([_shown(value) for value in record.values()] for record in records))
+    return table(header, ([_shown(value, key) for key, value in record.items()] for record in records))
 
 
-def _shown(value: Any) -> object:
+def _shown(value: Any, key: str = "") -> object:
+    if key.endswith("p_bh") and value is not None and value < 0.001:
+        return "< 0.001"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int | float):

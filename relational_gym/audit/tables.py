@@ -26,22 +26,25 @@ _CHUNK_ROWS = 20_000
 
 Row = tuple[int, list[str]]
 Record = tuple[int, Any]
+# The `folded` names of the columns that will be used, or None for all. Others keep only their first character, since
+# message text can be nearly all of a file, and most audits never look at it.
+Needed = Collection[str] | None
 
 
-def read_table(path: PathLike, expected: Collection[str]) -> pd.DataFrame:
+def read_table(path: PathLike, expected: Collection[str], needed: Needed = None) -> pd.DataFrame:
     """The header is the first row with the most of the `expected` column names, so a title may stand above it."""
     path = Path(path)
     suffix = path.suffix.lower()
     wanted = {folded(name) for name in expected}
     with reading(path):
         if suffix in (".csv", ".tsv", ".txt"):
-            return _read_delimited(path, wanted)
+            return _read_delimited(path, wanted, needed)
         if suffix in (".xlsx", ".xlsm"):
             return _read_excel(path, wanted)
         if suffix == ".parquet":
-            return _read_parquet(path)
+            return _read_parquet(path, needed)
         if is_json(path):
-            return from_records(json_records(path))
+            return from_records(json_records(path), needed)
         raise InputError("its type is unknown; use .csv, .tsv, .xlsx, .parquet, .jsonl or .json")
 
 
@@ -76,7 +79,7 @@ def json_records(path: Path) -> Iterator[Record]:
                     yield number, _parse_json(line, f"line {number} is not JSON")
 
 
-def from_records(records: Iterable[Record]) -> pd.DataFrame:
+def from_records(records: Iterable[Record], needed: Needed = None) -> pd.DataFrame:
     def frame(chunk: list[Record]) -> pd.DataFrame:
         for number, record in chunk:
             if not isinstance(record, dict):
@@ -86,15 +89,19 @@ def from_records(records: Iterable[Record]) -> pd.DataFrame:
         cells = {cell_text(key): [cell_text(record.get(key)) for _, record in chunk] for key in keys}
         return pd.DataFrame(cells, index=[number for number, _ in chunk], dtype=str)
 
-    return _tidy(_in_chunks(records, frame).fillna(""))
+    return _tidy(_in_chunks(records, frame, needed).fillna(""))
 
 
 def from_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """Any DataFrame as text, with rows numbered from 1."""
+    return _tidy(_as_text(frame))
+
+
+def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame.reset_index(drop=not any(name is not None and name not in frame for name in frame.index.names))
     _check_width(frame.shape[1])
     text = pd.DataFrame({position: _column_text(frame.iloc[:, position]) for position in range(frame.shape[1])})
-    return _tidy(text.set_axis([cell_text(name) for name in frame.columns], axis=1).set_axis(text.index + 1))
+    return text.set_axis([cell_text(name) for name in frame.columns], axis=1).set_axis(text.index + 1)
 
 
 def _parse_json(text: str, problem: str) -> Any:
@@ -110,7 +117,7 @@ def _column_text(column: pd.Series) -> pd.Series:
     return pd.Series([cell_text(value) for value in column.tolist()], dtype=str)
 
 
-def _read_delimited(path: Path, wanted: set[str]) -> pd.DataFrame:
+def _read_delimited(path: Path, wanted: set[str], needed: Needed) -> pd.DataFrame:
     csv.field_size_limit(MAX_CELL_CHARACTERS)
     with path.open(encoding="utf-8-sig", newline="") as file:
         top = list(islice(file, _ROWS_ABOVE_HEADER))
@@ -119,7 +126,7 @@ def _read_delimited(path: Path, wanted: set[str]) -> pd.DataFrame:
             rows = (line.replace('"', "").split(delimiter) for line in top)
             return max((_header_fit(cells, wanted) for cells in rows), default=(0, 0))
 
-        table = _below_header(_delimited_rows(chain(top, file), max(",;\t|", key=fit)), wanted)
+        table = _below_header(_delimited_rows(chain(top, file), max(",;\t|", key=fit)), wanted, needed)
     for column in table.columns:
         quoted = table[column].str.startswith("'")
         if quoted.any():
@@ -151,15 +158,20 @@ def _read_excel(path: Path, wanted: set[str]) -> pd.DataFrame:
     best = [name for name in fits if fits[name] == max(fits.values())]
     if len(best) > 1 and fits[best[0]]:
         raise InputError(f"the sheets {', '.join(best)} each hold a table; put all rows on one sheet")
-    return _below_header(iter(rows[best[0]] if best else []), wanted)
+    table = _below_header(iter(rows.pop(best[0]) if best else []), wanted, None)
+    table.attrs["left_out"] |= {f"rows on the sheet {name}": len(sheet) for name, sheet in rows.items()}
+    return table
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
+def _read_parquet(path: Path, needed: Needed) -> pd.DataFrame:
     from pyarrow import parquet
 
-    with _damaged("Parquet"):
-        _check_length(parquet.read_metadata(path).num_rows)
-        return from_frame(pd.read_parquet(path))
+    with _damaged("Parquet"), parquet.ParquetFile(path) as file:
+        _check_length(file.metadata.num_rows)
+        # Without integer_object_nulls, long ids beside an empty cell would be rounded to floats.
+        batches = (batch.to_pandas(integer_object_nulls=True) for batch in file.iter_batches(_CHUNK_ROWS))
+        table = pd.concat([_shortened(_as_text(batch), needed) for batch in batches] or [pd.DataFrame()])
+        return _tidy(table.set_axis(pd.RangeIndex(1, len(table) + 1)))
 
 
 @contextmanager
@@ -179,7 +191,7 @@ def _header_fit(cells: list[str], wanted: set[str]) -> tuple[int, int]:
     return found, 0 if found else sum(map(bool, cells))
 
 
-def _below_header(rows: Iterator[Row], wanted: set[str]) -> pd.DataFrame:
+def _below_header(rows: Iterator[Row], wanted: set[str], needed: Needed) -> pd.DataFrame:
     top = list(islice(rows, _ROWS_ABOVE_HEADER))
     if not top:
         raise InputError("it is empty")
@@ -194,22 +206,29 @@ def _below_header(rows: Iterator[Row], wanted: set[str]) -> pd.DataFrame:
                 if "".join(cells[width:]).strip():
                     raise InputError(f"row {number} has {len(cells)} cells under a header of {width}; quote its text")
                 cells[:] = (cells + [""] * width)[:width]
-        return pd.DataFrame([cells for _, cells in chunk], index=[number for number, _ in chunk], dtype=str)
+        return pd.DataFrame([cells for _, cells in chunk], [number for number, _ in chunk], header, dtype=str)
 
-    table = _tidy(_in_chunks(chain(top[start + 1 :], rows), frame).set_axis(header, axis=1))
-    table.attrs["rows_above_header"] = sum(any(cell.strip() for cell in cells) for _, cells in top[:start])
+    table = _tidy(_in_chunks(chain(top[start + 1 :], rows), frame, needed))
+    table.attrs["left_out"] = {"rows above the header": sum(bool("".join(cells).strip()) for _, cells in top[:start])}
     return table
 
 
-def _in_chunks(rows: Iterable[Any], frame: Callable[[list[Any]], pd.DataFrame]) -> pd.DataFrame:
+def _in_chunks(rows: Iterable[Any], frame: Callable[[list[Any]], pd.DataFrame], needed: Needed) -> pd.DataFrame:
     """Python strings take several times the memory of a frame's, so only one chunk of them lives at a time."""
     remaining, frames = iter(rows), []
     while chunk := list(islice(remaining, _CHUNK_ROWS)):
-        frames.append(frame(chunk))
+        frames.append(_shortened(frame(chunk), needed))
         _check_length((len(frames) - 1) * _CHUNK_ROWS + len(chunk))
     if not frames:
         raise InputError("it has no rows of data")
     return pd.concat(frames)
+
+
+def _shortened(table: pd.DataFrame, needed: Needed) -> pd.DataFrame:
+    for position, name in enumerate(table.columns):
+        if needed is not None and folded(name) not in needed:
+            table.isetitem(position, table.iloc[:, position].str.lstrip().str.slice(0, 1))
+    return table
 
 
 def _tidy(table: pd.DataFrame) -> pd.DataFrame:
