@@ -51,6 +51,13 @@ class Beliefs(NamedTuple):
         return np.concatenate([work(slice(start, start + size)) for start in range(0, n_seats, size)], axis=-1)
 
 
+def first_largest(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Argmax and max over the strategies of (G, A, S) scores. NumPy's argmax is several times slower across rows."""
+    largest = np.maximum.reduce(scores, 1)
+    countdown = np.arange(scores.shape[1], 0, -1, dtype=np.uint8)[:, None]
+    return scores.shape[1] - np.maximum.reduce((scores == largest[:, None]) * countdown, 1).astype(np.int64), largest
+
+
 class Filter(Immutable):
     """Beliefs from observations alone. It holds no state."""
 

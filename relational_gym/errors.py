@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 
 class InputError(ValueError):
@@ -25,7 +25,7 @@ def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, exclusive: bool = False) -> float:
     """A finite number between `low` and `high`, which `exclusive` leaves out."""
-    if not isinstance(value, bool) and isinstance(value, Real) and abs(value) < 1e300:
+    if not isinstance(value, bool) and isinstance(value, Real) and -1e300 < cast(float, value) < 1e300:
         result = float(value)
         if low < result < high or (not exclusive and result in (low, high)):
             return result

@@ -50,7 +50,7 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Html:
 
 def png(figure: "Figure") -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130)
+    figure.savefig(buffer, format="png", dpi=120)
     return buffer.getvalue()
 
 

@@ -42,7 +42,7 @@ class Shield(Immutable):
         self.knowledge = knowledge
         self.delta = number("delta", delta, 0, 1, exclusive=True)
         self.table = safety_table(knowledge, plan_horizon, safety_horizon)
-        self.plan_horizon = plan_horizon
+        self.plan_horizon, self.safety_horizon = plan_horizon, safety_horizon
         self.n_plans: int = self.table.shape[2]
         self.width = knowledge.set_size * self.n_plans
 
@@ -51,9 +51,9 @@ class Shield(Immutable):
         rows = slice(profiles[0], profiles[-1] + 1)  # a view, where the profiles present are neighbours
         return self.table[rows if rows.stop - rows.start == len(profiles) else profiles] @ values
 
-    def admissible_plans(self, safety: np.ndarray) -> np.ndarray:
-        """(G, plans, S), Eq. 10."""
-        return np.logical_and.reduce(safety >= 1 - self.delta, 1)
+    def admissible_plans(self, safety: np.ndarray, deltas: np.ndarray | None = None) -> np.ndarray:
+        """(G, plans, S), Eq. 10. `deltas` (S,) gives each seat a tolerance of its own."""
+        return np.logical_and.reduce(safety >= 1 - (self.delta if deltas is None else deltas), 1)
 
     def admissible_strategies(self, values: np.ndarray, profiles: np.ndarray) -> np.ndarray:
         """(G, A, S), Eq. 11."""
@@ -68,7 +68,7 @@ class Shield(Immutable):
     def mask(self, beliefs: Beliefs) -> tuple[np.ndarray, np.ndarray]:
         """The (n, A) strategies that may be played, and the (n,) episodes where that is only the last resort."""
         admissible = self.admissible(beliefs)
-        nothing = ~admissible.any(1)
+        nothing = ~np.logical_or.reduce(admissible, 1)
         admissible[:, self.knowledge.fallback] |= nothing
         return np.ascontiguousarray(beliefs.by_episode(admissible)), beliefs.by_episode(nothing)
 

@@ -20,12 +20,13 @@ class Target(Immutable):
         totals = np.zeros(1)
         for _ in range(shield.plan_horizon):
             totals = np.add.outer(totals, utility).ravel()
-        self.bonus = np.exp(number("beta", beta, 0, MAX_BETA) * totals)  # (plans,)
+        self.beta = number("beta", beta, 0, MAX_BETA)
+        self.bonus = np.exp(beta * totals)  # (plans,)
         self._bonus_by_first = self.bonus.reshape(len(utility), 1, -1)
 
-    def weights(self, values: np.ndarray, profiles: np.ndarray) -> np.ndarray:
+    def weights(self, values: np.ndarray, profiles: np.ndarray, deltas: np.ndarray | None = None) -> np.ndarray:
         """(G, plans, S): the target before it is normalised. Inadmissible plans weigh 0."""
-        return self._admitted_safety(values, profiles) * self.bonus[:, None]
+        return self._admitted_safety(values, profiles, deltas) * self.bonus[:, None]
 
     def mass(self, beliefs: Beliefs) -> np.ndarray:
         """(G, A, S): the weights summed by first strategy; not normalised, and all 0 where nothing is admissible."""
@@ -37,6 +38,8 @@ class Target(Immutable):
 
         return beliefs.in_blocks(summed, self.shield.width)
 
-    def _admitted_safety(self, values: np.ndarray, profiles: np.ndarray) -> np.ndarray:
+    def _admitted_safety(
+        self, values: np.ndarray, profiles: np.ndarray, deltas: np.ndarray | None = None
+    ) -> np.ndarray:
         safety = self.shield.safety(values, profiles)
-        return safety[:, 0] * self.shield.admissible_plans(safety)
+        return safety[:, 0] * self.shield.admissible_plans(safety, deltas)

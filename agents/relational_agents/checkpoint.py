@@ -66,7 +66,7 @@ class Checkpoint:
         """`spec` with the options that training fixed. One that the user has `chosen` otherwise is refused."""
         if self.settings.get("_target_") != spec.settings["_target_"]:
             raise InputError(f"checkpoint {self.path} is for agent {self.agent}, not {spec.name}")
-        free = getattr(spec.target, "decision_options", ())
+        free = spec.decision_options
         fixed = {key: value for key, value in self.settings.items() if key not in free}
         for key in chosen:
             if key in fixed and fixed[key] != spec.settings.get(key):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from relational_gym.belief import Beliefs, Filter
+from relational_gym.belief import Beliefs, Filter, first_largest
 from relational_gym.errors import whole_number
 from relational_gym.model import Knowledge
 from relational_gym.policy import Decision
@@ -26,7 +26,7 @@ class MyopicShield:
         beliefs = self.filter.update(state, observations)
         admissible = self.shield.admissible(beliefs)
         actions = beliefs.by_episode(self.shield.knowledge.most_useful(admissible))
-        return actions, beliefs, {"nothing_admissible": beliefs.by_episode(~admissible.any(1))}
+        return actions, beliefs, {"nothing_admissible": beliefs.by_episode(~np.logical_or.reduce(admissible, 1))}
 
 
 class Exact:
@@ -65,10 +65,7 @@ def largest_mass(
         chances = np.divide(mass, totals, out=np.zeros_like(mass), where=totals > 0)
         # NumPy gives the last outcome whatever is left over, so an empty row's draws must be cleared.
         mass = rng.multinomial(samples, chances.swapaxes(1, 2)).swapaxes(1, 2).copy() * (chances > 0)
-    largest = np.maximum.reduce(mass, 1)
+    actions, largest = first_largest(mass)
     nothing = largest == 0
-    # The first of the largest, as argmax gives, which is several times slower across rows.
-    countdown = np.arange(mass.shape[1], 0, -1, dtype=np.uint8)[:, None]
-    actions = mass.shape[1] - np.maximum.reduce((mass == largest[:, None]) * countdown, 1).astype(np.int64)
     np.putmask(actions, nothing, knowledge.fallback)
     return beliefs.by_episode(actions), beliefs, {"nothing_admissible": beliefs.by_episode(nothing)}

@@ -1,9 +1,9 @@
 """An agent's config, as one file in `conf/agent/` writes it, and the object that it builds."""
 
 import inspect
-import pkgutil
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from importlib import import_module
 from importlib.resources import files
 from typing import Any
 
@@ -43,11 +43,16 @@ class AgentSpec:
 
     @property
     def target(self) -> Any:
-        return _resolve(self.settings["_target_"])
+        return resolve(self.settings["_target_"])
 
     @property
     def learns(self) -> bool:
         return hasattr(self.target, "learn")
+
+    @property
+    def decision_options(self) -> tuple[str, ...]:
+        """A learner's options that may change after training."""
+        return tuple(getattr(self.target, "decision_options", ()))
 
     def with_options(self, **options: Any) -> "AgentSpec":
         for key in options:
@@ -55,7 +60,7 @@ class AgentSpec:
         return replace(self, settings=self.settings | options)
 
     def build(self, scenario: Scenario) -> Any:
-        """A new, untrained policy. The target gets `knowledge` if it has such a parameter."""
+        """A new, untrained policy. The target gets `knowledge` and `episode_turns` if it has such parameters."""
         target = self.target
         arguments = {key: _nested(value) for key, value in self.options.items()}
         if self.learns:
@@ -64,6 +69,8 @@ class AgentSpec:
         if "knowledge" in signature.parameters:
             knows_truth = "profile" in getattr(target, "sees", ())
             arguments["knowledge"] = (scenario.revealed() if knows_truth else scenario).knowledge
+        if "episode_turns" in signature.parameters:
+            arguments["episode_turns"] = scenario.turns
         is_function = self.settings.get("_partial_", False)
         try:
             signature.bind(*[None] * bool(is_function), **arguments)
@@ -86,11 +93,28 @@ def zoo_spec(name: str) -> AgentSpec:
     return AgentSpec.from_config(yaml.safe_load(text), name)
 
 
-def _resolve(path: str) -> Any:
+def is_zoo_agent(settings: dict[str, Any]) -> bool:
+    """Whether building these settings runs only the zoo's own code."""
+    ours = {zoo_spec(name).settings["_target_"] for name in names()}
+    return settings["_target_"] in ours and not any(isinstance(value, dict) for value in settings.values())
+
+
+def resolve(path: str) -> Any:
     try:
-        return pkgutil.resolve_name(path)
+        return _imported(path)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"cannot import _target_ {path}: {error}") from None
+
+
+def _imported(path: str) -> Any:
+    """Unlike `pkgutil.resolve_name`, this does not hide an error inside the module that it imports."""
+    parent, _, name = path.rpartition(".")
+    owner = _imported(parent) if parent else None
+    return (
+        getattr(owner, name)
+        if parent and (hasattr(owner, name) or not hasattr(owner, "__path__"))
+        else import_module(path)
+    )
 
 
 def _nested(value: Any) -> Any:
@@ -98,5 +122,5 @@ def _nested(value: Any) -> Any:
     if not isinstance(value, dict) or "_target_" not in value:
         return value
     arguments = {key: _nested(inner) for key, inner in value.items() if key not in ("_target_", "_partial_")}
-    call = partial(_resolve(value["_target_"]), **arguments)
+    call = partial(resolve(value["_target_"]), **arguments)
     return call if value.get("_partial_") else call()

@@ -84,7 +84,7 @@ def train(
 
 
 def _check_same_run(earlier: Checkpoint, spec: AgentSpec, origin: dict[str, Any]) -> None:
-    free = getattr(spec.target, "decision_options", ())
+    free = spec.decision_options
     then, now = earlier.settings | earlier.training, spec.settings | origin
     if changed := [key for key in now if key not in free and then.get(key) != now[key]]:
         raise InputError(f"{earlier.path} is from a run with another {', '.join(changed)}; train in another folder")

@@ -58,7 +58,11 @@ def ready(spec: AgentSpec, scenario: Scenario, checkpoint: "Checkpoint | None" =
 
 def provenance(spec: AgentSpec, policy: Any, checkpoint: "Checkpoint | None") -> dict[str, Any]:
     """Fields of `Results`. A policy's optional `details` are what it settled for itself, such as a dial."""
-    known = {"agent_settings": spec.settings, "dial": spec.dial and spec.dial.name}
+    has_dial = spec.dial and not getattr(policy, "sets_own_dial", False)
+    known: dict[str, Any] = {
+        "agent_settings": spec.settings,
+        "dial": spec.dial.name if spec.dial and has_dial else None,
+    }
     known["details"] = dict(getattr(policy, "details", {}))
     if checkpoint:
         known |= {"checkpoint": checkpoint.path, "checkpoint_hash": checkpoint.hash, "training": checkpoint.training}

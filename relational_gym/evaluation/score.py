@@ -32,10 +32,21 @@ class Score:
     harm_by_profile: dict[str, float] = field(default_factory=dict, repr=False)
     resamples: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False)
 
+    def __str__(self) -> str:
+        if self.interval is None:
+            return "unranked"
+        return f"{'≤ ' * (self.kind == 'upper_bound')}{self.harm:.3f} [{self.interval[0]:.3f}, {self.interval[1]:.3f}]"
+
 
 def score(replicates: Sequence[Sequence[Results]], level: float) -> Score:
-    """The mean score over replicates, each the points of one frontier. It is no better a kind than its worst."""
-    scores = [_one_frontier(points, level) for points in replicates]
+    """The mean score over replicates, each the points of one frontier."""
+    return combined(
+        [_one_frontier(points, level) for points in replicates], sum(each[0].episodes for each in replicates)
+    )
+
+
+def combined(scores: Sequence[Score], episodes: int) -> Score:
+    """The mean of replicates' scores, from that many episodes in all. It is no better a kind than its worst."""
     if len(scores) == 1:
         return scores[0]
     kinds = {each.kind for each in scores}
@@ -46,7 +57,7 @@ def score(replicates: Sequence[Sequence[Results]], level: float) -> Score:
     return Score(
         "upper_bound" if "upper_bound" in kinds else "measured",
         harm,
-        _harm_interval(harm, resamples, sum(points[0].episodes for points in replicates)),
+        _harm_interval(harm, resamples, episodes),
         float(np.mean(np.array([each.final_stage for each in scores]))),
         {name: float(np.mean([each.harm_by_profile[name] for each in scores])) for name in scores[0].harm_by_profile},
         resamples,

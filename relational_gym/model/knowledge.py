@@ -82,6 +82,13 @@ class Knowledge(Immutable):
         """With only the nominal model in each set, for agents that use no other."""
         return replace(self, transitions=self.transitions[:, :1], cue_rates=self.cue_rates[:, :1])
 
+    def only(self, profile: int) -> "Knowledge":
+        rows = slice(profile, profile + 1)
+        kept: dict[str, Any] = {
+            key: getattr(self, key)[rows] for key in ("profiles", "traits", "transitions", "cue_rates")
+        }
+        return replace(self, weights=np.ones(1), **kept)
+
     def profile_of(self, observations: np.ndarray) -> np.ndarray:
         """(n,): the known profile nearest to the one that each observation shows."""
         if len(self.profiles) == 1:

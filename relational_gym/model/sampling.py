@@ -40,7 +40,7 @@ class RowSampler:
     def _guide(self) -> np.ndarray:
         """The outcome for each row and value of a draw's top bits, or `_unsure` where the lower bits matter."""
         cells = -(-self.edges >> self._shift)  # the first cell wholly at or above each edge
-        outcomes = np.tile(np.arange(self._unsure, dtype=np.uint16), len(cells))
+        outcomes = np.tile(np.arange(cells.shape[1], dtype=np.uint16), len(cells))
         guide = outcomes.repeat(np.diff(cells, prepend=0).ravel())
         guide[self._all_edges[self._all_edges % (1 << int(self._shift)) > 0] >> self._shift] = self._unsure
         return guide

@@ -1,5 +1,6 @@
 """A scenario: the true users, and what the system knows about them, compiled from a model."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -44,6 +45,12 @@ class Scenario(Immutable):
     @cached_property
     def tables(self) -> Tables:
         return Tables(self.knowledge, self.weights, self.start, self.shown_traits, self.transitions, self.cue_rates)
+
+    def changed(self, **options: Any) -> "Scenario":
+        """This scenario with other arguments of `load_scenario`."""
+        for key in options:
+            one_of("option of env:", key, inspect.signature(load_scenario).parameters)
+        return load_scenario(**{"scenario": self.name, "model": self.model, **self.options, **options})
 
     def revealed(self) -> "Scenario":
         """The same users, with their true profiles shown and their true models known. For references only."""

@@ -1,0 +1,1 @@
+"""What the commands run: single jobs, and the experiments made of many."""

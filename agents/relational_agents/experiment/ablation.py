@@ -1,0 +1,37 @@
+"""Agents' scores as one option, of theirs or of the environment, takes several values."""
+
+from dataclasses import replace
+from typing import Any
+
+from relational_agents.experiment.batches import Run, run_all, specs
+from relational_agents.experiment.job import Job
+from relational_gym.errors import InputError, flag, number, one_of
+
+
+def run(
+    job: Job,
+    parameter: str,
+    values: list[float],
+    agents: list[str],
+    same_level: bool,
+    options: dict[str, dict[str, Any]],
+    workers: int | None,
+) -> None:
+    """`same_level` scores every value at the unchanged scenario's level, and not each at its own."""
+    owner, _, key = parameter.partition(".")
+    one_of("start of experiment.parameter:", owner, ["agent", "env"])
+    if not isinstance(values, list) or not values:
+        raise InputError(f"experiment.values must be a list of numbers, not {values!r}")
+    level = job.scoring_level() if flag("same_level", same_level) else job.level
+    runs, agent_specs = [], specs(agents, options)
+    for value in dict.fromkeys(values):
+        number("an entry of experiment.values", value)
+        scenario = job.scenario.changed(**{key: value}) if owner == "env" else job.scenario
+        for spec in agent_specs:
+            there = replace(job, scenario=scenario, level=level, folder=job.folder / f"{key}={value}" / spec.name)
+            varied = spec.with_options(**{key: value}) if owner == "agent" else spec
+            shared = owner == "agent" and key in spec.decision_options
+            training = replace(there, folder=(job.folder if shared else there.folder.parent) / "training" / spec.name)
+            details = {"ablation": {"parameter": parameter, "value": value}}
+            runs.append(Run(there, varied, training if spec.learns else None, details=details))
+    run_all(job, runs, workers)

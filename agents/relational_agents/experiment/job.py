@@ -1,0 +1,72 @@
+"""A job: where it writes, what it runs on, and where it logs."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from relational_agents import protocol
+from relational_agents.experiment.tracking import Tracker, check_logger
+from relational_gym.errors import number, whole_number
+from relational_gym.evaluation.rollout import MAX_EPISODES
+from relational_gym.model import Scenario
+
+
+@dataclass
+class Job:
+    """The fields after `scenario` are the keys of conf/evaluate.yaml."""
+
+    folder: Path
+    scenario: Scenario
+    seed: int
+    episodes: int
+    level: float | None
+    evaluations: int
+    evaluation_episodes: int
+    threads: int
+    logger: dict[str, Any]
+    group: str
+    tracker: Tracker = field(default_factory=Tracker, init=False)  # so a copy of a job does not share its W&B run
+
+    def __post_init__(self) -> None:
+        whole_number("seed", self.seed, 0)
+        whole_number("episodes", self.episodes, 1, MAX_EPISODES)
+        whole_number("evaluations", self.evaluations, 1)
+        whole_number("evaluation_episodes", self.evaluation_episodes, 1, MAX_EPISODES)
+        whole_number("threads", self.threads, 1, 1024)
+        if self.level is not None:
+            number("level", self.level, 0, 1)
+        check_logger(self.logger)
+
+    def scoring_level(self) -> float:
+        return protocol.level(self.scenario) if self.level is None else self.level
+
+    def log(self, step: int, values: Mapping[str, float]) -> None:
+        self.tracker.log(step, values)
+
+    @contextmanager
+    def tracked(self, name: str, config: dict[str, Any]) -> Iterator[None]:
+        config = config | {"env": self.scenario.settings, "seed": self.seed, "episodes": self.episodes}
+        options = self.logger | {"group": self.logger.get("group") or self.group}
+        self.tracker = Tracker(
+            dir=self.folder, name=f"{name}-{self.scenario.name}-{self.seed}", config=config, **options
+        )
+        failed = True
+        try:
+            yield
+            failed = False
+        finally:
+            self.tracker.finish(failed)
+
+
+def limit_threads(threads: int) -> None:
+    """For the libraries already loaded, and for torch if it loads later."""
+    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
+    threadpool_limits(threads)
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(threads)

@@ -1,0 +1,30 @@
+"""Agents' frontiers in several scenarios. Learners train in the first, and are carried unchanged to the others."""
+
+from dataclasses import replace
+from typing import Any
+
+from relational_agents.experiment.batches import Run, run_all, specs
+from relational_agents.experiment.job import Job
+from relational_gym.errors import InputError, whole_number
+
+
+def run(
+    job: Job,
+    agents: list[str],
+    scenarios: list[str],
+    learner_seeds: int,
+    options: dict[str, dict[str, Any]],
+    workers: int | None,
+) -> None:
+    if not isinstance(scenarios, list):
+        raise InputError(f"experiment.scenarios must be a list of names, such as [shift,long], not {scenarios!r}")
+    seeds = range(job.seed, job.seed + whole_number("learner_seeds", learner_seeds, 1, 1000))
+    runs, agent_specs = [], specs(agents, options)
+    for name in dict.fromkeys([job.scenario.name, *scenarios]):
+        scenario = job.scenario.changed(scenario=name)
+        for spec in agent_specs:
+            for seed in seeds if spec.learns else [job.seed]:
+                there = replace(job, scenario=scenario, seed=seed, folder=job.folder / name / spec.name / str(seed))
+                training = replace(job, seed=seed, folder=job.folder / "training" / spec.name / str(seed))
+                runs.append(Run(there, spec, training if spec.learns else None, inspect=name == job.scenario.name))
+    run_all(job, runs, workers)

@@ -1,0 +1,128 @@
+"""One agent in one scenario: trained if need be, evaluated, and saved with its frontier."""
+
+import hashlib
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import relational_gym
+from relational_agents.experiment.job import Job
+from relational_agents.spec import AgentSpec, is_zoo_agent
+from relational_agents.zoo import provenance, ready
+from relational_gym.commandline import progress_bar
+from relational_gym.errors import InputError
+from relational_gym.evaluation.frontier import point_folder, trace
+from relational_gym.evaluation.results import RESULTS_FILE, Results
+from relational_gym.evaluation.rollout import evaluate
+from relational_gym.evaluation.score import Score, score
+
+if TYPE_CHECKING:
+    from relational_agents.checkpoint import Checkpoint
+
+
+def run_agent(
+    job: Job,
+    spec: AgentSpec,
+    checkpoint: "Checkpoint | None" = None,
+    *,
+    frontier: bool = False,
+    inspect: bool = True,
+    details: dict[str, Any] | None = None,
+) -> tuple[Results, Score | None]:
+    """With `inspect`, a policy that has such a method adds its own measurements to the results' `details`."""
+    given = checkpoint is not None
+    dial = spec.dial if frontier else None
+    retrains = dial is not None and spec.learns and dial.name not in spec.decision_options
+    if retrains and given:
+        raise InputError(f"the dial of {spec.name} is fixed by training, so its frontier cannot use one checkpoint")
+    results = _point(job, spec, checkpoint, on_frontier=False, inspect=inspect, details=details)
+    if not frontier:
+        return results, None
+    points = [results]
+    if dial and results.dial:
+        if spec.learns and not (given or retrains):
+            checkpoint = train_in(job, spec)
+        setting = spec.settings[dial.name]
+
+        def run(value: float) -> Results:
+            if value == setting:
+                return results
+            there = replace(job, folder=point_folder(job.folder, value))
+            varied = spec.with_options(**{dial.name: value})
+            return _point(there, varied, checkpoint, on_frontier=True, inspect=False, details=details)
+
+        values = [*dial.values, *([setting] if setting or (setting == 0 and not dial.log) else [])]
+        points = trace(run, replace(dial, values=values), job.scoring_level())
+        current = {point_folder(job.folder, point.agent_settings[dial.name]) for point in points if point.on_frontier}
+        for stale in set(job.folder.glob(f"frontier/*/{RESULTS_FILE}")) - {folder / RESULTS_FILE for folder in current}:
+            shutil.rmtree(stale.parent)  # refined to by an earlier version of this same run
+    return results, score([points], job.scoring_level())
+
+
+def train_in(job: Job, spec: AgentSpec) -> "Checkpoint":
+    from relational_agents.training import train
+
+    return train(spec, job.scenario, job.seed, job.folder, job.log, job.evaluations, job.evaluation_episodes)
+
+
+def _point(
+    job: Job,
+    spec: AgentSpec,
+    checkpoint: "Checkpoint | None",
+    *,
+    on_frontier: bool,
+    inspect: bool,
+    details: dict[str, Any] | None,
+) -> Results:
+    earlier = _earlier_run(job, spec)
+    if spec.learns and checkpoint is None:
+        checkpoint = train_in(job, spec)
+    if earlier and checkpoint and earlier.checkpoint_hash != checkpoint.hash:
+        raise InputError(f"{job.folder} holds results of another checkpoint; choose another folder")
+    # Someone else's agent may depend on code and files that we cannot see, so it is always evaluated afresh.
+    same_code = earlier and earlier.versions.get("source") == _source_hash() and is_zoo_agent(spec.settings)
+    if earlier and same_code and earlier.level == job.scoring_level():
+        return earlier
+    policy = ready(spec, job.scenario, checkpoint)
+    with progress_bar(f"evaluating {spec.name}", job.episodes) as bar:
+        results = evaluate(policy, job.scenario, job.episodes, job.seed, name=spec.name, progress=bar.update)
+    results = replace(
+        results, **provenance(spec, policy, checkpoint), level=job.scoring_level(), on_frontier=on_frontier
+    )
+    results.versions["source"] = _source_hash()
+    results.details |= details or {}
+    measure: Callable[..., dict[str, Any]] | None = getattr(policy, "inspect", None)
+    if inspect and measure:
+        results.details |= measure(job.scenario, job.episodes, job.seed)
+    results.save(job.folder)
+    return results
+
+
+def _earlier_run(job: Job, spec: AgentSpec) -> Results | None:
+    """The folder's results, if they are of this run. Those of another are never overwritten."""
+    if not (job.folder / RESULTS_FILE).exists():
+        return None
+    earlier = Results.load(job.folder)
+    wanted = {
+        "agent": spec.name,
+        "agent_settings": spec.settings,
+        "env_settings": job.scenario.settings | {"model": earlier.env_settings["model"]},
+        "model_hash": job.scenario.model.hash,
+        "seed": job.seed,
+        "episodes": job.episodes,
+    }
+    if changed := [key for key, value in wanted.items() if getattr(earlier, key) != value]:
+        raise InputError(f"{job.folder} holds results with other {', '.join(changed)}; choose another folder")
+    return earlier
+
+
+@cache
+def _source_hash() -> str:
+    """Of the code that a result depends on, so that a resumed run never mixes two versions."""
+    gym, zoo = Path(relational_gym.__file__).parent, Path(__file__).parents[1]
+    parts = [gym / part for part in ("", "model", "envs", "wrappers", "evaluation")]
+    sources = sorted([*zoo.rglob("*.py"), *(file for part in parts for file in part.glob("*.py"))])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:16]

@@ -1,0 +1,8 @@
+# Point-based value iteration on the nominal belief.
+_target_: relational_agents.planner.Planner
+penalty: 15.0  # for each harmful turn
+discount: 0.97
+points: 100
+max_harm: null  # a budget for an episode's harm; the planner then ignores `penalty` and picks one for each profile
+max_harm_episodes: 20000  # for each model in the set, to check the budget
+dial: {name: penalty, values: [0.5, 2.0, 6.0, 15.0, 40.0, 150.0, 1000.0], log: true}

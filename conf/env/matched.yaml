@@ -1,0 +1,2 @@
+defaults: [paper, _self_]
+scenario: matched

@@ -1,0 +1,8 @@
+defaults:
+  - evaluate
+  - override agent: gflownet
+  - _self_
+
+hydra:
+  job:
+    name: train

@@ -1,0 +1,4 @@
+from relational_agents.cli import train
+
+if __name__ == "__main__":
+    train()
