@@ -20,7 +20,7 @@ from relational_agents.learner import Log, MakeEnv
 from relational_agents.ppo.episodes import TrainingEpisodes
 from relational_agents.ppo.features import Features
 from relational_agents.sb3 import SB3VecEnv
-from relational_gym.errors import InputError, flag, number, whole_number
+from relational_gym.errors import InputError, flag, number, one_of, whole_number
 from relational_gym.model import Knowledge
 from relational_gym.policy import Decision
 from relational_gym.streams import derived_seed, stream
@@ -56,8 +56,8 @@ class PPOLearner:
     def __post_init__(self) -> None:
         number("penalty", self.penalty, 0)
         flag("beliefs", self.beliefs)
-        whole_number("num_envs", self.num_envs, 2, MAX_NUM_ENVS)
-        whole_number("minibatches", self.minibatches, 1, self.num_envs // 2)
+        whole_number("num_envs", self.num_envs, 1, MAX_NUM_ENVS)
+        whole_number("minibatches", self.minibatches, 1, MAX_NUM_ENVS)
         whole_number("epochs", self.epochs, 1)
         number("learning_rate", self.learning_rate, 0, 1, exclusive=True)
         number("entropy", self.entropy, 0)
@@ -66,7 +66,7 @@ class PPOLearner:
         number("clip_range", self.clip_range, 0, exclusive=True)
         whole_number("width", self.width, 1, MAX_WIDTH)
         number("tilt", self.tilt)
-        self._device = torch.device(self.device)
+        self._device = _usable_device(self.device)
         self.steps = 0
         self._build(self.knowledge)
 
@@ -80,6 +80,8 @@ class PPOLearner:
     def learn(self, make_env: MakeEnv, seed: int, steps: int, log: Log) -> Iterator[int]:
         """Spends whole episodes only, so it stops short of `steps` by less than one."""
         turns = make_env(1).unwrapped.batch.turns  # type: ignore[attr-defined]
+        if self.num_envs * turns < 2:
+            raise InputError("with episodes of one turn, num_envs must be at least 2")
         if 0 < steps < max(turns, 2):
             raise InputError(f"steps must be 0 or cover an episode, so at least {max(turns, 2)}, not {steps}")
         model = None
@@ -126,7 +128,9 @@ class PPOLearner:
 
     def _model(self, episodes: TrainingEpisodes, turns: int) -> Any:
         """Stable-Baselines3's algorithm around our network, which outlives it."""
-        minibatches = math.gcd(episodes.num_envs, self.minibatches)
+        # Equal minibatches of whole episodes, each with the two steps that normalising advantages needs.
+        most = min(self.minibatches, episodes.num_envs * turns // 2)
+        minibatches = max(count for count in range(1, most + 1) if episodes.num_envs % count == 0)
         with torch.random.fork_rng(devices=[]):
             model = self.algorithm(
                 self.policy_name,
@@ -163,6 +167,16 @@ class PPOLearner:
 
     def _after_update(self, curves: dict[str, float], share: float) -> None:
         """Called with what the update measured, and its share of the whole budget."""
+
+
+def _usable_device(name: str) -> torch.device:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    names = ["cpu", "auto"]
+    if accelerator:
+        names += [accelerator.type, *(f"{accelerator.type}:{i}" for i in range(torch.accelerator.device_count()))]
+    if one_of("device", name, names) == "auto":
+        return accelerator or torch.device("cpu")
+    return torch.device(name)
 
 
 @contextmanager

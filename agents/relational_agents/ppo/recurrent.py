@@ -21,7 +21,7 @@ class EpisodeBuffer(RecurrentRolloutBuffer):
     They need no padding and start from a blank memory, so the LSTM runs over each minibatch in one call.
     """
 
-    def get(self, batch_size: int | None = None) -> Generator[RecurrentRolloutBufferSamples, None, None]:
+    def get(self, batch_size: int | None = None) -> Generator[Any, None, None]:
         size = self.n_envs if batch_size is None else batch_size // self.buffer_size
         _, layers, _, width = self.hidden_state_shape
         blank = (torch.zeros(layers, size, width, device=self.device),) * 2
