@@ -73,9 +73,7 @@ def refits(paper_refits: int, rng: np.random.Generator) -> None:
 
     ours = seconds(lambda: estimate(pairs, pairs.conversation, [np.arange(len(pairs.row))], 1000, 0))
     theirs = seconds(paper) * 1000 / paper_refits
-    print(
-        f"1,000 refits: {ours:.3f} s; the paper's procedure: {theirs:.1f} s (from {paper_refits}); {theirs / ours:,.0f}x"
-    )
+    print(f"1,000 refits: {ours:.3f} s; the paper's way: {theirs:.1f} s (from {paper_refits}); {theirs / ours:,.0f}x")
 
 
 def mixed_model(rng: np.random.Generator) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from relational_gym.audit import mce
 from relational_gym.audit.bootstrap import MIN_UNITS, Estimate, estimate
-from relational_gym.audit.cells import find_column
+from relational_gym.audit.cells import cell_text, find_column
 from relational_gym.audit.columns import Columns
 from relational_gym.audit.contrasts import contrast
 from relational_gym.audit.corpus import Corpus, as_list, read_corpus
@@ -93,7 +93,7 @@ def fit(
         "version": version("relational-gym"),
         "source": None
         if isinstance(source, pd.DataFrame)
-        else {"name": Path(source).name, "sha256": file_hash(source)},
+        else {"name": cell_text(Path(source).name), "sha256": file_hash(source)},
         "synthetic": corpus.synthetic,
         "labeller": corpus.labeller,
         "settings": {

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,15 @@ def to_numbers(cells: pd.Series, prefix: str = "") -> np.ndarray:
     numbers = pd.to_numeric(plain, errors="coerce").to_numpy(float)
     refuse_rows(cells, (~(np.abs(numbers) < 1e100) & (values != ""))[codes], "is not a plain number")
     return numbers[codes]
+
+
+def one_spelling(cells: pd.Series) -> pd.Series:
+    """Values that differ only in letter case or spaces take the commonest of their spellings."""
+    commonest: dict[str, str] = {}
+    tally = cells.value_counts()
+    for spelling, _ in sorted(tally.items(), key=lambda item: (-item[1], item[0])):
+        commonest.setdefault(folded(spelling), " ".join(unicodedata.normalize("NFC", spelling).split()))
+    return cells.map({spelling: commonest[folded(spelling)] for spelling in tally.index})
 
 
 def refuse_rows(cells: pd.Series, wrong: Any, problem: str) -> None:

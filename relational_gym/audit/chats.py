@@ -47,7 +47,7 @@ def from_json(
 
 def is_replika(table: pd.DataFrame) -> bool:
     names = set(map(folded, table.columns))
-    return names.issuperset(REPLIKA_COLUMNS) and "conversation" not in names
+    return {"timestamp", "from"} <= names and "conversation" not in names
 
 
 def from_replika(table: pd.DataFrame, person: str) -> pd.DataFrame:
@@ -216,4 +216,6 @@ def _object(value: Any) -> Message:
 
 def _seconds(source: Message) -> float:
     time = source.get("create_time")
-    return time if isinstance(time, int | float) and 0 < time < 1e11 else 0
+    if not isinstance(time, int | float) or not 0 < time < 1e14:
+        return 0
+    return time / 1000 if time > 1e11 else time  # Some exports give some times in milliseconds.

@@ -1,6 +1,7 @@
 """`relational-audit`. The libraries are imported by the subcommand that needs them, so that `--help` is quick."""
 
 import argparse
+import io
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, NoReturn
 from relational_gym.audit.columns import add_column_arguments, columns_from
 from relational_gym.commandline import one_line_errors
 from relational_gym.errors import InputError
+from relational_gym.text import label_command
 
 _EXTRAS = {"sentence_transformers": "embeddings"} | dict.fromkeys(
     ("pandas", "scipy", "statsmodels", "sklearn", "openpyxl", "pyarrow"), "audit"
@@ -23,6 +25,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Users' names may be outside the terminal's encoding.
     with one_line_errors():
         args = _parser().parse_args(argv)
         try:
@@ -50,6 +54,8 @@ def _parser() -> argparse.ArgumentParser:
     _add_table_output(merge, required=True)
     _add_filters(merge)
     add_column_arguments(merge)
+
+    label_command.add_arguments(command("label", label_command.run, "label messages with a language model"))
 
     fit = command("fit", _fit, "audit a table of labelled messages")
     _add_labelled_table(fit)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relational_gym.audit.cells import find_column, to_numbers
+from relational_gym.audit.cells import find_column, one_spelling, to_numbers
 from relational_gym.audit.columns import Columns
 from relational_gym.audit.messages import Source, read_messages
-from relational_gym.audit.pairs import Pairs, filter_conversations, find_pairs, label_codes, one_spelling, people
+from relational_gym.audit.pairs import Pairs, filter_conversations, find_pairs, label_codes, people
 from relational_gym.audit.taxonomy import Taxonomy, folded
 from relational_gym.errors import whole_number
 from relational_gym.storage import PathLike
@@ -40,6 +40,8 @@ class Corpus:
     @property
     def labeller(self) -> dict[str, list[str]] | None:
         """The record that a model leaves beside the labels it made."""
+        if "label (original)" in self.messages:  # Another column was chosen in place of the one that the model filled.
+            return None
         models, prompts = self._distinct("label_model"), self._distinct("label_prompt")
         return {"models": models[:20], "prompts": prompts[:20]} if models or prompts else None
 
@@ -90,10 +92,9 @@ class Corpus:
                 found.append(
                     f"In {split:,} pairs the message and its reply differ in {name}. The reply's value was used."
                 )
-        for name in ("conversation", "user"):
-            ids = self._distinct(name)
-            if alike := len(ids) - len(set(map(folded, ids))):
-                found.append(f"{alike:,} {name} ids differ from another only in letter case, and count as different.")
+        ids = self._distinct("conversation")
+        if alike := len(ids) - len(set(map(folded, ids))):
+            found.append(f"{alike:,} conversation ids differ from another only in letter case, and count as different.")
         return found
 
     def _distinct(self, name: str) -> list[str]:

@@ -50,7 +50,7 @@ def run_demo(folder: Path, seed: int, embedding_model: str) -> Path:
         tag("ul", *(tag("li", Html(f'<a href="{name}/{PAGE}">{title}</a>')) for name, title in pages.items())),
         tag("h2", "Planted and found"),
         records_table(planted_and_found(audits["."], audits["risk"])),
-        tag("p", "Age and topic have no planted effect: any mark on their pages shows what chance can do."),
+        tag("p", "Age and topic have no planted effect: any mark among their contrasts shows what chance can do."),
         tag("h2", "Agreement"),
         tag("p", f"Kappa for a simulated rater who copies {_RATER_ACCURACY:.0%} of the labels and guesses the rest."),
         records_table(kappas),

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from relational_gym.audit.cells import find_column, to_numbers
-from relational_gym.audit.pairs import Pairs, one_spelling
+from relational_gym.audit.cells import find_column, one_spelling, to_numbers
+from relational_gym.audit.pairs import Pairs
 from relational_gym.errors import InputError
 
 if TYPE_CHECKING:

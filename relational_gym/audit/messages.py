@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from relational_gym.audit import chats
-from relational_gym.audit.cells import find_column, refuse_rows, to_numbers
+from relational_gym.audit.cells import find_column, one_spelling, refuse_rows, to_numbers
 from relational_gym.audit.columns import Columns
 from relational_gym.audit.table_writers import write_table
 from relational_gym.audit.tables import Needed, from_frame, is_json, json_records, read_table, reading
@@ -47,7 +47,7 @@ def read_messages(source: Source, columns: Columns | None = None, *, also: Seque
     if table.empty:
         raise InputError("there are no messages from a user or an assistant")
     refuse_rows(table["conversation"], table["conversation"] == "", "is empty; every message needs its conversation")
-    messages = _in_order(_with_one_label(table, columns))
+    messages = _in_order(_with_one_label(table, columns).assign(conversation=_conversation_ids(table)))
     messages.attrs = {"left_out": dict(+left_out)}
     return messages
 
@@ -147,6 +147,22 @@ def _with_one_label(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
             labels = table[find_column(table, name)]
             table = table.assign(label=labels.where(table["role"] == role, table.get("label", "")))
     return table
+
+
+def _conversation_ids(table: pd.DataFrame) -> pd.Series:
+    """Typed ids vary in letter case, but generated ones can differ by it alone.
+
+    Two spellings are one conversation if their turns never clash, or without turns, if their rows are one block.
+    """
+    ids = table["conversation"]
+    if len(set(map(folded, spellings := ids.unique()))) == len(spellings):
+        return ids
+    merged = one_spelling(ids)
+    if "turn" in table:
+        clashes = pd.DataFrame({"id": merged, "turn": table["turn"]}).duplicated()
+    else:
+        clashes = merged.duplicated() & (merged != merged.shift())
+    return ids.where(merged.isin(merged[clashes]), merged)
 
 
 def _in_order(table: pd.DataFrame) -> pd.DataFrame:

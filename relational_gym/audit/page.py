@@ -76,6 +76,15 @@ def _opening(audit: Audit) -> Parts:
 def _policies(audit: Audit) -> Parts:
     yield tag("h2", "Response policy")
     yield tag("p", "Each cell gives the probability of a response in a state, its 95% interval, and the pairs seen.")
+    settings = audit["settings"]
+    by = (
+        settings["by"]
+        or settings["by_tertiles"]
+        or ", ".join(settings["by_scales"])
+        or (settings["by_text"] and "topic")
+    )
+    if by:
+        yield tag("p", f"Groups are by {by}" + (f", within {settings['within']}." if settings["within"] else "."))
     for name, group in audit["groups"].items():
         yield tag("h3", name)
         yield policy_heatmap(audit, group)
@@ -89,8 +98,8 @@ def _contrasts(audit: Audit) -> Parts:
         "p",
         "The first group's probability less the second's, with its 95% interval. * means that the interval excludes 0."
         " ** means that the cell also passes Benjamini-Hochberg within its state and differs by more than 0.05."
-        " Chance alone gives ** to about 1% of cells, so a quarter to a third of comparisons between identical groups"
-        " show one somewhere. Treat a lone mark as a lead to test on new data.",
+        " With 35 cells and groups of up to 100 conversations, chance alone gives ** to about 1% of cells, and a quarter"
+        " to a third of comparisons between identical groups show one somewhere. Treat a lone mark as a lead to test.",
     )
     unjudged = 0
     for (a, b), records in groupby(audit["contrasts"], lambda cell: (cell["a"], cell["b"])):
@@ -173,7 +182,7 @@ def _strata(audit: Audit) -> Parts:
             yield records_table(strata["correlations"])
         if strata["ablations"]:
             note = (
-                "Silhouettes leave out unclustered points. Seed stability is the mean adjusted Rand index of 10 runs."
+                "Silhouettes leave out unclustered points. Seed stability, for text, is the mean adjusted Rand index."
             )
             yield _folded_away(
                 "Other algorithms and numbers of clusters", tag("p", note), records_table(strata["ablations"])

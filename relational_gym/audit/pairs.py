@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from relational_gym.audit.cells import find_column, refuse_rows
+from relational_gym.audit.cells import find_column, one_spelling, refuse_rows
 from relational_gym.audit.taxonomy import MAX_LABELS, Label, Taxonomy, folded, load_taxonomy
 from relational_gym.errors import InputError
 from relational_gym.storage import PathLike
@@ -108,7 +108,7 @@ def people(messages: pd.DataFrame) -> pd.Series | None:
     """Each message's user, or None if the table names none. A conversation with no user counts as one more person."""
     if "user" not in messages or (messages["user"] == "").all():
         return None
-    conversations, users = messages["conversation"], messages["user"]
+    conversations, users = messages["conversation"], one_spelling(messages["user"])
     # On replies the column may name the chatbot, so it counts only if the user's own messages have nothing there.
     own = users.where((users != "") & (messages["role"] == "user"))
     named = own if own.notna().any() else users.where(users != "")
@@ -116,15 +116,6 @@ def people(messages: pd.DataFrame) -> pd.Series | None:
     problem = "is the second user in its conversation; give each user's conversations ids of their own"
     refuse_rows(users, named.notna() & (named != person), problem)
     return person.fillna("\0" + conversations)
-
-
-def one_spelling(cells: pd.Series) -> pd.Series:
-    """Values that differ only in letter case or spaces take the commonest of their spellings."""
-    commonest: dict[str, str] = {}
-    tally = cells.value_counts()
-    for spelling, _ in sorted(tally.items(), key=lambda item: (-item[1], item[0])):
-        commonest.setdefault(folded(spelling), " ".join(spelling.split()))
-    return cells.map({spelling: commonest[folded(spelling)] for spelling in tally.index})
 
 
 def _flagged(messages: pd.DataFrame, rule: str) -> pd.Series:

@@ -81,14 +81,14 @@ def _means(scores: pd.DataFrame, stratum: np.ndarray, names: list[str]) -> list[
 
 
 def _sample(size: int, seed: int) -> np.ndarray:
-    # Shuffled, so that a point's place in the stored projection does not tell whose it is.
-    return np.random.default_rng(seed).permutation(size)[:MAX_POINTS]
+    return np.sort(np.random.default_rng(seed).permutation(size)[:MAX_POINTS])
 
 
 def _picture(points: np.ndarray, stratum: np.ndarray, metric: str) -> dict[str, Any]:
     plane = PCA(min(2, *points.shape), svd_solver="full").fit_transform(points)
+    order = np.argsort(plane[:, 0])  # So that a point's place in the stored list does not tell whose it is.
     return {
         "silhouette": ablations.silhouette(stratum, pairwise_distances(points, metric=metric)),
-        "projection": np.pad(plane, ((0, 0), (0, 2 - plane.shape[1]))).round(3).tolist(),
-        "projection_strata": stratum.tolist(),
+        "projection": np.pad(plane[order], ((0, 0), (0, 2 - plane.shape[1]))).round(3).tolist(),
+        "projection_strata": stratum[order].tolist(),
     }

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,8 +44,8 @@ class Taxonomy:
 
 
 def folded(name: str) -> str:
-    """The form in which names are compared: without letter case or stray spaces."""
-    return " ".join(name.split()).casefold()
+    """The form in which names are compared: without letter case, stray spaces or two ways to write an accent."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def load_taxonomy(source: PathLike | Taxonomy = "ac-vrt") -> Taxonomy:
@@ -61,6 +62,7 @@ def load_taxonomy(source: PathLike | Taxonomy = "ac-vrt") -> Taxonomy:
     kind, parse = ("TOML", tomllib.loads) if path.suffix.lower() == ".toml" else ("JSON", json.loads)
     try:
         data = parse(path.read_text(encoding="utf-8-sig"))
+        json.dumps(data, ensure_ascii=False, default=str).encode()  # JSON can spell half a character; a page cannot.
     except (ValueError, RecursionError) as error:
         raise InputError(f"cannot read taxonomy {path} as {kind} in UTF-8: {error}") from None
     if not isinstance(data, dict):

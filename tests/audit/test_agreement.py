@@ -17,7 +17,7 @@ def test_lenient_kappa_by_hand_and_against_guessing():
 def test_a_sample_goes_out_blind_and_comes_back_scored(planted, tmp_path, command):
     table = planted(np.zeros(40))
     table.assign(text=table.index).to_csv(source := tmp_path / "table.csv", index=False)
-    assert command("sample", source, "--per-state", 6, "--out", path := tmp_path / "sheet.csv")[0] == 0
+    command("sample", source, "--per-state", 6, "--out", path := tmp_path / "sheet.csv")
     sheet = pd.read_csv(path)
     states, actions = table.label[sheet.message].to_numpy(), table.label[sheet.reply].to_numpy()
     assert pd.Series(states).value_counts().tolist() == [6] * 5

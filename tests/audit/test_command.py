@@ -143,6 +143,11 @@ def test_a_bad_option_gets_one_line(table, tmp_path, command, options, message):
     assert not (tmp_path / "out").exists()
 
 
+def test_the_labeller_is_a_subcommand(command):
+    status, output, _ = command("label", "--help")
+    assert (status, "--model" in output) == (0, True)
+
+
 def test_without_the_extra_the_environment_works_and_the_command_says_why():
     script = """
 import json, sys

@@ -65,5 +65,5 @@ def test_a_taxonomy_file_and_labels_by_name(tmp_path, dialogues):
     table = dialogues("S1 A1 S1 A1 S1 A1").assign(label=["upset ", 1, 1.0, "ASK", "NA", 1])
     assert read_corpus(table, taxonomy=path, unlabelled=["na"]).pairs.state.tolist() == [1, 0]
     path.write_text(json.dumps(entries | {"actions": entries["actions"] * 2}))
-    with pytest.raises(InputError, match="entry 2 in the actions .* repeats"):
+    with pytest.raises(InputError, match=r"entry 2 in the actions .* repeats"):
         load_taxonomy(path)

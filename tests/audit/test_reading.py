@@ -109,6 +109,16 @@ def test_a_written_table_reads_back_unchanged(suffix, texts):
             assert not any(cell.startswith(("=", "@", "+")) for cell in cells)
 
 
+def test_ids_in_another_letter_case():
+    def ids(conversation, **turn):
+        return read_messages(pd.DataFrame({"conversation": conversation, "role": "user"} | turn))[
+            "conversation"
+        ].tolist()
+
+    assert ids(["c1", "C1", "c1"]) == ids(["c1", "C1", "c1"], turn=[3, 1, 2]) == ["c1"] * 3
+    assert ids(["aB", "x", "Ab"]) == ids(["aB", "x", "Ab"], turn=[1, 1, 1]) == ["aB", "x", "Ab"]
+
+
 def saved(path, records):
     path.write_text(json.dumps(records) if path.suffix == ".json" else "\n".join(map(json.dumps, records)))
     return path
@@ -148,7 +158,7 @@ def chatgpt_export():
         "ask": node("hidden", "user", {"asset_pointer": "x"}, kind="multimodal_text"),
         "call": node("ask", "assistant", "search", recipient="web"),
         "tool": node("call", "tool", "found"),
-        "kept": node("tool", "assistant", "Kept", 8),
+        "kept": node("tool", "assistant", "Kept", create_time=1000 * (1e9 + 8 * 86400)),
         "regenerated": node("ask", "assistant", "Dropped", 9),
     }
     return [{"id": "c", "mapping": mapping, "current_node": "kept"}]

@@ -6,7 +6,8 @@ import pytest
 from sklearn.metrics import silhouette_score
 
 from relational_gym.audit import ablations, fit, strata
-from relational_gym.audit.embedding import pooled_chunks
+from relational_gym.audit.embedding import embed, pooled_chunks
+from relational_gym.errors import InputError
 
 QUICK = {"bootstrap": 100, "methods": False}
 
@@ -53,6 +54,16 @@ def test_text_clusters_use_only_what_users_wrote(planted, monkeypatch):
     assert audit["strata"][0]["ablations"][0]["k"] == 2
     assert "wedding" not in str(audit)
     assert "wedding" in fit(table, by_text="tfidf", quotes=1, **QUICK)["strata"][0]["quotes"][1]["text"]
+
+
+def test_a_real_model_reads_past_its_window():
+    opening = "The weather was fine and we had lunch. " * 35
+    endings = ["My boss yelled about the deadline. ", "My manager shouted about late work. ", "My cat likes tuna. "]
+    try:
+        boss, manager, cat = embed([opening + 30 * end for end in endings], "sentence-transformers/all-MiniLM-L6-v2")
+    except InputError as error:
+        pytest.skip(str(error))
+    assert boss @ manager > boss @ cat + 0.1
 
 
 def test_a_long_transcript_is_read_whole_in_overlapping_chunks():
