@@ -1,0 +1,24 @@
+"""The text layer: cues from messages, replies from strategies, labels for the audit, and models from data.
+
+Everything loads on first use, so that the guard and `--help` need no extra.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from relational_gym.text.calibration import calibrate
+    from relational_gym.text.labelling import label_messages
+    from relational_gym.text.log_model import fit_logs
+    from relational_gym.text.prompts import load_prompts
+    from relational_gym.text.reading import CueReader
+    from relational_gym.text.wrapper import Messages
+
+__all__ = ["CueReader", "Messages", "calibrate", "fit_logs", "label_messages", "load_prompts"]
+_HOMES = dict(zip(__all__, ["reading", "wrapper", "calibration", "log_model", "labelling", "prompts"], strict=True))
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

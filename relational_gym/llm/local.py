@@ -1,0 +1,201 @@
+"""A chat model run on this machine through transformers."""
+
+import inspect
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from relational_gym.errors import InputError
+from relational_gym.llm.interface import TOO_LONG, UNREADABLE, Answer, Deliver, Request
+from relational_gym.llm.tree import TokenTree
+
+# These take both positions and attention from their inputs. Other models get one prompt at a time.
+_READS_TREES = {"llama", "mistral", "phi3", "qwen2", "qwen3"}
+_BATCH_TOKENS = 1024  # attention's cost grows with the square of this
+_WRITING_BATCH = 50
+_TOP_K = 40
+
+Tokens = tuple[int, ...]
+Prompt = tuple[Request, list[int]]
+
+
+class LocalBackend:
+    """`model` is a Hugging Face name or a folder. Weights load at the first request, and their code is never run.
+
+    `dtype` defaults to bfloat16 on hardware that has it, and to float32 elsewhere.
+    """
+
+    def __init__(self, model: str, dtype: str | None = None) -> None:
+        self.name = model
+        self.dtype = dtype or ("bfloat16" if _has_bfloat16() else "float32")
+        with _loading(model):
+            folder = Path(str(transformers.utils.cached_file(model, "config.json"))).parent
+            self._config = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False).get_text_config()
+            self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model, trust_remote_code=False)
+        if not self._tokenizer.chat_template:
+            raise InputError(f"model {model} has no chat template; choose an instruction-tuned model")
+        files = sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in folder.iterdir())
+        self.identity = f"{model} {files if Path(model).is_dir() else folder.name} {self.dtype}"
+        self._context = getattr(self._config, "max_position_embeddings", None) or math.inf
+        self._window = getattr(self._config, "sliding_window", None) or math.inf
+        markers = [token for token in self._tokenizer.get_added_vocab() if len(token.strip()) > 1]
+        self._markers = re.compile("|".join(map(re.escape, markers)) or "(?!)")
+
+    def answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
+        with torch.inference_mode():
+            for batch in self._batches(requests, deliver):
+                prompts = list(batch.values())
+                answers = self._choose(prompts) if prompts[0][0].choices else self._write(prompts)
+                deliver(dict(zip(batch, answers, strict=True)))
+
+    @property
+    def _model(self) -> Any:
+        return _weights(self.name, self.dtype, self.identity)
+
+    def _batches(self, requests: Sequence[Request], deliver: Deliver) -> Iterator[dict[int, Prompt]]:
+        batch: dict[int, Prompt] = {}
+        tree, reserved, choosing = TokenTree(), 0, False
+        for position, request in enumerate(requests):
+            tokens = self._tokens(request)
+            room = sum(map(len, self._spellings(request.choices))) if request.choices else request.max_tokens
+            if len(tokens) + room > self._context:
+                deliver({position: Answer(None, problem=TOO_LONG)})
+                continue
+            tree.add(tokens)
+            full = len(tree) > _BATCH_TOKENS if choosing else len(batch) == _WRITING_BATCH
+            if batch and (
+                full or choosing != bool(request.choices) or not self._can_share(len(tree) + reserved + room)
+            ):
+                yield batch
+                batch, tree, reserved = {}, TokenTree(), 0
+                tree.add(tokens)
+            batch[position], reserved, choosing = (request, tokens), reserved + room, bool(request.choices)
+        if batch:
+            yield batch
+
+    def _can_share(self, tokens: int) -> bool:
+        return self._config.model_type in _READS_TREES and tokens <= min(self._window, 8 * _BATCH_TOKENS)
+
+    def _tokens(self, request: Request) -> list[int]:
+        # A space inside each of the tokenizer's own markers keeps a message from ending its turn or starting another.
+        messages = [
+            {"role": role, "content": self._markers.sub(lambda found: f"{found[0][0]} {found[0][1:]}", content)}
+            for role, content in request.messages
+        ]
+        text = self._tokenizer.apply_chat_template(
+            messages, add_generation_prompt=True, tokenize=False, enable_thinking=False
+        )
+        return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _spellings(self, choices: Sequence[str]) -> list[Tokens]:
+        """Each ends the turn, which tells S1 from S10."""
+        end = self._tokenizer.eos_token_id
+        return [(*self._tokenizer.encode(choice, add_special_tokens=False), end) for choice in choices]
+
+    def _choose(self, prompts: list[Prompt]) -> list[Answer]:
+        """The chance of each choice when only valid answers may be written."""
+        spellings = {choices: self._spellings(choices) for choices in {request.choices for request, _ in prompts}}
+        forks = {choices: _forks(spelled) for choices, spelled in spellings.items()}
+        paths = [(*tokens, *stem) for request, tokens in prompts for stem in forks[request.choices]]
+        exact = sorted({token for spelled in spellings.values() for tokens in spelled for token in tokens})
+        together = self._can_share(sum(map(len, paths)) if len(prompts) == 1 else 0)
+        rows: list[torch.Tensor] = []
+        with _in_full_precision(self._model, exact):
+            for group in [paths] if together and paths else [[path] for path in paths]:
+                tree = TokenTree()
+                rows += tree.logits(self._model, [tree.add(path) for path in group], keep=False)
+        answers, logits = [], iter(rows)
+        for request, _ in prompts:
+            steps: dict[Tokens, float] = {}
+            for stem, options in forks[request.choices].items():
+                chances = next(logits)[options].log_softmax(0).tolist()
+                steps |= {(*stem, token): chance for token, chance in zip(options, chances, strict=True)}
+            scores = tuple(
+                float(sum(steps.get(tokens[: end + 1], 0) for end in range(len(tokens))))
+                for tokens in spellings[request.choices]
+            )
+            best = request.choices[scores.index(max(scores))]
+            answers.append(Answer(best, scores) if math.isfinite(sum(scores)) else Answer(None, problem=UNREADABLE))
+        return answers
+
+    def _write(self, prompts: list[Prompt]) -> list[Answer]:
+        ends = self._model.generation_config.eos_token_id
+        ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        generators = [torch.Generator().manual_seed(request.seed) for request, _ in prompts]
+        written: list[list[int]] = [[] for _ in prompts]
+        tree = TokenTree()
+        tips = {row: tree.add(tokens) for row, (_, tokens) in enumerate(prompts)}
+        while tips:
+            logits = tree.logits(self._model, list(tips.values()), keep=True)
+            for row, scores in zip(list(tips), logits, strict=True):
+                request, tip = prompts[row][0], tips.pop(row)
+                token = _next_token(scores, request.temperature, generators[row])
+                if token not in ends:
+                    written[row].append(token)
+                    if len(written[row]) < request.max_tokens:
+                        tips[row] = tree.add([token], tip)
+        texts = [self._tokenizer.decode(tokens, skip_special_tokens=True).strip() for tokens in written]
+        return [Answer(text) if text else Answer(None, problem=UNREADABLE) for text in texts]
+
+
+def _forks(spellings: list[Tokens]) -> dict[Tokens, list[int]]:
+    """The stems after which the choices differ, each with the tokens that may follow."""
+    following: dict[Tokens, set[int]] = {}
+    for tokens in spellings:
+        for end, token in enumerate(tokens):
+            following.setdefault(tokens[:end], set()).add(token)
+    return {stem: sorted(tokens) for stem, tokens in following.items() if len(tokens) > 1}
+
+
+def _next_token(logits: torch.Tensor, temperature: float, generator: torch.Generator) -> int:
+    if temperature == 0:
+        return int(logits.argmax())
+    top = logits.topk(_TOP_K)
+    return int(top.indices[torch.multinomial((top.values / temperature).softmax(0), 1, generator=generator)])
+
+
+@contextmanager
+def _in_full_precision(model: Any, tokens: list[int]) -> Iterator[None]:
+    """bfloat16 rounds a logit to about an eighth, which is much of the gap between a small model's Yes and No."""
+
+    def recompute(head: Any, inputs: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
+        bias = None if head.bias is None else head.bias[tokens].float()
+        output = output.float()
+        output[..., tokens] = torch.nn.functional.linear(inputs[0].float(), head.weight[tokens].float(), bias)
+        return output
+
+    with model.get_output_embeddings().register_forward_hook(recompute):
+        yield
+
+
+@lru_cache(maxsize=2)  # a chatbot and its reader; a calibration's readers take turns
+def _weights(name: str, dtype: str, identity: str) -> Any:
+    transformers.utils.logging.disable_progress_bar()
+    with _loading(name):
+        model: Any = transformers.AutoModelForCausalLM.from_pretrained(
+            name, dtype=getattr(torch, dtype), use_safetensors=True, trust_remote_code=False
+        )
+    arguments = inspect.signature(model.forward).parameters.keys()
+    if "logits_to_keep" not in arguments or not arguments & {"cache", "past_key_values"}:
+        raise InputError(f"model {name} is of a kind that cannot run here; serve it, and name it as NAME@URL")
+    return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+
+
+def _has_bfloat16() -> bool:
+    return torch.cuda.is_bf16_supported() if torch.cuda.is_available() else torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"cannot load model {name} (for a server's, write NAME@URL): {cause}") from None

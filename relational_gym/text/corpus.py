@@ -1,0 +1,80 @@
+"""Users' messages whose profile and stage are known: written by a language model, or read from a table."""
+
+import re
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from relational_gym.audit.cells import find_column, refuse_rows
+from relational_gym.errors import InputError, whole_number
+from relational_gym.llm import Backend, Cache, Request, ask
+from relational_gym.model import Model
+from relational_gym.storage import PathLike
+from relational_gym.streams import derived_seed
+from relational_gym.text.coding import coded, naming_errors, source_table
+from relational_gym.text.prompts import Prompts
+
+MAX_PER_STAGE = 10_000
+_MESSAGE_TOKENS = 64
+_TEMPERATURE = 0.9
+
+
+def write_corpus(
+    writer: Backend, model: Model, prompts: Prompts, per_stage: int, seed: int, cache: Cache | None
+) -> pd.DataFrame:
+    """`profile` and `stage` as positions, and `text`, which is "" where the writer gave none."""
+    whole_number("per_stage", per_stage, 1, MAX_PER_STAGE)
+    profiles = prompts.described("profiles", list(model.data["profiles"]))
+    stages = prompts.described("stages", model.data["stages"])
+    topics = prompts.sections["write"]["topics"]
+    cells = list(product(range(len(profiles)), range(per_stage), range(len(stages))))
+    # Every stage gets the same topics, so that a topic says nothing about the stage.
+    requests = (
+        Request(
+            prompts.chat("write", "prompt", profile=profiles[p], stage=stages[z], topic=topics[i % len(topics)]),
+            max_tokens=_MESSAGE_TOKENS,
+            temperature=_TEMPERATURE,
+            seed=derived_seed(seed, "corpus", p, z, i),
+        )
+        for p, i, z in cells
+    )
+    answers = ask(writer, requests, cache, f"writing with {writer.name}", len(cells))
+    if all(answer.text is None for answer in answers):
+        raise OSError(f"{writer.name} wrote no message: {answers[0].problem}")
+    corpus = pd.DataFrame([(p, z) for p, _, z in cells], columns=["profile", "stage"])
+    return corpus.assign(text=[_message_in(answer.text or "") for answer in answers])
+
+
+def read_corpus(source: PathLike | pd.DataFrame, model: Model) -> pd.DataFrame:
+    """From a table with `stage` and `text`, and `profile` unless its messages stand for every profile (-1)."""
+    table = source_table(source, ["profile", "stage", "text"])
+    with naming_errors(source):
+        text = table[find_column(table, "text")].str.strip()
+        refuse_rows(text, text == "", "is empty")
+        stage = coded(table, "stage", model.data["stages"], required=True)
+        profile = coded(table, "profile", list(model.data["profiles"]), numbered=False)
+        if (profile >= 0).any():
+            refuse_rows(table[find_column(table, "profile")], profile < 0, "is empty")
+    return pd.DataFrame({"profile": profile, "stage": stage, "text": text.tolist()})
+
+
+def rows_of(corpus: pd.DataFrame, model: Model, profile: str) -> np.ndarray:
+    """Which messages stand for a profile."""
+    own = [index for index, name in enumerate(model.data["profiles"]) if name == profile]
+    return np.isin(corpus["profile"], [*own, -1])
+
+
+def check_coverage(corpus: pd.DataFrame, model: Model, profiles: Sequence[str]) -> None:
+    for profile in profiles:
+        present = set(corpus["stage"][rows_of(corpus, model, profile)])
+        if missing := [name for stage, name in enumerate(model.data["stages"]) if stage not in present]:
+            raise InputError(f"the corpus has no message for profile {profile} at {', '.join(missing)}")
+
+
+def _message_in(written: str) -> str:
+    """Without the quotation marks and the remarks that a writer puts around a message."""
+    is_quoted = re.match(r'(?:[^"“]*[:,]\s*)?["“]', written)
+    spoken = re.findall(r'["“]([^"”]*)(?:["”]|$)', written) if is_quoted else [written]
+    return " ".join(" ".join(spoken).split())
