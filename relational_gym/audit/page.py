@@ -98,7 +98,7 @@ def _contrasts(audit: Audit) -> Parts:
         "p",
         "The first group's probability less the second's, with its 95% interval. * means that the interval excludes 0."
         " ** means that the cell also passes Benjamini-Hochberg within its state and differs by more than 0.05."
-        " With 35 cells and groups of up to 100 conversations, chance alone gives ** to about 1% of cells, and a quarter"
+        " With 35 cells and groups of 45 to 100 dialogues, chance alone gives ** to about 1% of cells, and a quarter"
         " to a third of comparisons between identical groups show one somewhere. Treat a lone mark as a lead to test.",
     )
     unjudged = 0

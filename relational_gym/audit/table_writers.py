@@ -60,7 +60,9 @@ def _write_excel(table: pd.DataFrame, file: IO[bytes]) -> None:
         book.active.append(list(row))
     for cell in chain.from_iterable(book.active.iter_rows()):
         cell.data_type = "s"  # Never a formula.
-    book.save(file)
+    buffer = io.BytesIO()  # On a full disk, a zip file left half-written would print a traceback.
+    book.save(buffer)
+    file.write(buffer.getvalue())
 
 
 def _writer(path: PathLike) -> Callable[[pd.DataFrame, IO[bytes]], None]:

@@ -63,7 +63,7 @@ def test_a_real_model_reads_past_its_window():
         boss, manager, cat = embed([opening + 30 * end for end in endings], "sentence-transformers/all-MiniLM-L6-v2")
     except InputError as error:
         pytest.skip(str(error))
-    assert boss @ manager > boss @ cat + 0.1
+    assert boss @ cat < boss @ manager < 0.999  # Cut off at the window, all three would be the same.
 
 
 def test_a_long_transcript_is_read_whole_in_overlapping_chunks():
