@@ -157,7 +157,7 @@ class SB3Policy:
     ) -> None:
         self.details: dict[str, str] = {}
         if isinstance(model, str | Path):
-            model, self.details["model_hash"] = _load_model(model, algorithm)
+            model, self.details["file_hash"] = _load_model(model, algorithm)
         if not isinstance(model, BaseAlgorithm) or not isinstance(model, tuple(ALGORITHMS.values())):
             raise InputError(f"model must be a path or one of {', '.join(ALGORITHMS)}, not {model!r:.60}")
         self.model, self.name = model, type(model).__name__
