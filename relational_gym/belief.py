@@ -65,42 +65,37 @@ class Filter(Immutable):
         self.knowledge = knowledge
         profiles, models, strategies, stages, _ = knowledge.transitions.shape
         layout = knowledge.layout
-        # (P, M, Z, A * Z): the chance of each next stage, for each pair of strategy and stage.
-        self._moves = knowledge.transitions.reshape(profiles, models, strategies * stages, stages).swapaxes(2, 3).copy()
+        # (P, M, Z * A, Z): from a belief to the next stage's chances, under every strategy at once.
+        self._moves = knowledge.transitions.transpose(0, 1, 4, 2, 3).reshape(profiles, models, -1, stages)
         # A row for each message code and profile, after one of ones that every unread message is clipped to.
         likelihoods = np.moveaxis(message_chances(knowledge.cue_rates), -1, 0).reshape(-1, models * stages)
         self._likelihoods = np.vstack([np.ones(models * stages), likelihoods])
-        self._can_fail = not likelihoods.all()
+        self.can_fail = not likelihoods.all()
         self._decoder = np.zeros((2, layout.size), np.float32)
         self._decoder[0, layout.cues] = profiles * 2 ** np.arange(len(knowledge.cues))
         self._decoder[1, layout.strategy] = np.arange(strategies)
-        self._strategies = np.arange(strategies, dtype=np.float32)[:, None]
 
     def update(self, beliefs: Beliefs | None, observations: np.ndarray) -> Beliefs:
         """Take in (n, size or more) observations. With no `beliefs`, they are their episodes' first."""
         first = beliefs is None
         before = self._start(observations) if beliefs is None else beliefs
         groups, models, stages, _ = before.values.shape
-        decoded = (self._decoder @ observations[:, : self._decoder.shape[1]].T).take(before.episodes, 1)
-        rows = decoded[0].astype(np.intp) + (before.profiles[:, None] + 1)
+        decoded = (self._decoder @ observations[:, : self._decoder.shape[1]].T).astype(np.intp).take(before.episodes, 1)
+        rows, strategies = decoded[0] + (before.profiles[:, None] + 1), decoded[1]
         moves = self._moves.take(before.profiles, 0)
 
         def step(seats: slice) -> np.ndarray:
             values = before.values[..., seats]
-            if not first:
-                played = (decoded[1, :, None, seats] == self._strategies).astype(np.float64)
-                values = moves @ (played[:, None, :, None] * values[:, :, None]).reshape(
-                    groups, models, -1, played.shape[-1]
-                )
-            likelihoods = self._likelihoods.take(rows[:, seats], 0, mode="clip")
-            values = values * likelihoods.swapaxes(1, 2).reshape(groups, models, stages, -1)
+            likelihoods = self._likelihoods.take(rows[:, seats], 0, mode="clip").swapaxes(1, 2)
+            values = values.copy() if first else _played(moves @ values, strategies[:, seats], stages)
+            values *= likelihoods.reshape(groups, models, stages, -1)
             totals = np.add.reduce(values, 2, keepdims=True)
-            if self._can_fail and not totals.all():
+            if self.can_fail and not totals.all():
                 raise InputError(_IMPOSSIBLE)
             values /= totals
             return values
 
-        return Beliefs(before.in_blocks(step, models * moves.shape[-1]), *before[1:])
+        return Beliefs(before.in_blocks(step, models * moves.shape[2]), *before[1:])
 
     def compiled(self, observation: np.ndarray) -> tuple[int, np.ndarray | None, np.ndarray]:
         """One observation's profile, its (M, Z, Z) moves (None if no strategy came before) and (M * Z,) likelihoods."""
@@ -123,6 +118,17 @@ class Filter(Immutable):
             seats[members] = np.arange(len(members)) + group * episodes.shape[1]
         shape = (len(profiles), known.set_size, len(known.stages), episodes.shape[1])
         return Beliefs(np.broadcast_to(known.start[:, None], shape), profiles, episodes, seats)
+
+
+def _played(ahead: np.ndarray, strategies: np.ndarray, stages: int) -> np.ndarray:
+    """(G, M, Z, S) from (G, M, Z * A, S): each seat's values under its own strategy (G, S)."""
+    groups, models, _, n_seats = ahead.shape
+    columns = strategies * n_seats + np.arange(n_seats)
+    by_group = ahead.reshape(groups, models, stages, -1)
+    played = np.empty((groups, models, stages, n_seats))
+    for group in range(groups):
+        by_group[group].take(columns[group], -1, played[group], "clip")
+    return played
 
 
 class _Steps(Immutable):
@@ -155,7 +161,7 @@ class SingleFilter:
         self._steps = _Steps(knowledge)
         self._totals = np.kron(np.eye(models), np.ones((stages, stages)))
         self._key_bytes = 4 * knowledge.layout.size
-        self._can_fail = self._steps.filter._can_fail
+        self._can_fail = self._steps.filter.can_fail
 
     def update(self, observation: np.ndarray) -> np.ndarray:
         """Take in a float32 observation."""

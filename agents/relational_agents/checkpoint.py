@@ -84,7 +84,10 @@ class Checkpoint:
                     f"this model has {', '.join(names)}"
                 )
         learner = spec.build(scenario)
-        learner.load_state_dict(self.state)
+        try:
+            learner.load_state_dict(self.state)
+        except (KeyError, RuntimeError) as error:
+            raise InputError(f"the state in checkpoint {self.path} does not fit {spec.name}: {error!r:.200}") from None
         return learner
 
 

@@ -25,7 +25,7 @@ class Learner(Policy, Protocol):
     def learn(self, make_env: MakeEnv, seed: int, steps: int, log: Log) -> Iterator[int]:
         """Train on from the present state to `steps` in all, yielding the total so far after each update.
 
-        At any yield the learner may be evaluated and saved. `seed` is already apart from evaluation's, and 63 bits long.
+        At any yield the learner may be evaluated and saved. `seed` has 63 bits and is apart from evaluation's.
         """
 
     def state_dict(self) -> dict[str, Any]:

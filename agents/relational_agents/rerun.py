@@ -36,7 +36,8 @@ def rerun(path: Path, checkpoint_path: Path | None, model: Path | None, trust: b
             raise InputError(f"{path} names code outside the zoo ({stored.agent_settings['_target_']}); add --trust")
         sys.path.insert(0, str(Path.cwd()))
     limit_threads(1)
-    scenario = load_scenario(**stored.env_settings | ({"model": model} if model else {}))
+    settings: dict[str, Any] = stored.env_settings | {"model": model or stored.env_settings["model"]}
+    scenario = load_scenario(**settings)
     if scenario.model.hash != stored.model_hash:
         raise InputError("the model has changed since these results were made; give the original with --model")
     spec = AgentSpec.from_config(stored.agent_settings, stored.agent)

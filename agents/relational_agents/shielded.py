@@ -5,6 +5,7 @@ import numpy as np
 from relational_gym.belief import Beliefs, Filter, first_largest
 from relational_gym.errors import whole_number
 from relational_gym.model import Knowledge
+from relational_gym.model.sampling import draws
 from relational_gym.policy import Decision
 from relational_gym.shield import Shield
 from relational_gym.target import Target
@@ -63,9 +64,24 @@ def largest_mass(
     if samples is not None:
         totals = mass.sum(1, keepdims=True)
         chances = np.divide(mass, totals, out=np.zeros_like(mass), where=totals > 0)
-        # NumPy gives the last outcome whatever is left over, so an empty row's draws must be cleared.
-        mass = rng.multinomial(samples, chances.swapaxes(1, 2)).swapaxes(1, 2).copy() * (chances > 0)
+        # The last strategy gets whatever is left over, so an empty row's draws must be cleared.
+        mass = _multinomial(samples, chances, rng) * (chances > 0)
     actions, largest = first_largest(mass)
     nothing = largest == 0
     np.putmask(actions, nothing, knowledge.fallback)
     return beliefs.by_episode(actions), beliefs, {"nothing_admissible": beliefs.by_episode(nothing)}
+
+
+def _multinomial(samples: int, chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(G, A, S) counts. For few samples, counting draws below each edge is several times quicker than NumPy's way."""
+    groups, strategies, seats = chances.shape
+    if samples > 255 or groups * seats < 32:
+        return rng.multinomial(samples, chances.swapaxes(1, 2)).swapaxes(1, 2)
+    uniform = draws(rng, (samples + 1) // 2, groups * seats).reshape(-1, groups, seats)[:samples]
+    below = np.zeros((groups, strategies + 1, seats), np.uint8)
+    below[:, -1], edge = samples, np.zeros((groups, seats))
+    for strategy in range(strategies - 1):
+        edge += chances[:, strategy]
+        passed = uniform < np.minimum(edge * 2**32, 2**32 - 1).astype(np.uint32)
+        below[:, strategy + 1] = np.add.reduce(passed.view(np.uint8), 0, np.uint8)
+    return np.diff(below, axis=1)

@@ -71,20 +71,20 @@ def train(
             partial(EscalationVectorEnv, scenario=users), derived_seed(seed, "training"), budget, log
         )
         with progress_bar(f"training {spec.name}", budget, initial=record["steps"]) as bar:
-            started = time.perf_counter()
+            started = time.process_time()
             for steps in updates:
                 due = steps * evaluations // max(budget, 1) > record["steps"] * evaluations // max(budget, 1)
                 bar.update(steps - record["steps"])
                 record["steps"] = int(steps)
-                record["seconds"] += time.perf_counter() - started
+                record["seconds"] += time.process_time() - started
                 if due and steps < budget:
                     snapshot(finished=False)
-                started = time.perf_counter()
+                started = time.process_time()
         return snapshot(finished=True)
 
 
 def _check_same_run(earlier: Checkpoint, spec: AgentSpec, origin: dict[str, Any]) -> None:
     free = spec.decision_options
-    then, now = earlier.settings | earlier.training, spec.settings | origin
+    then, now = earlier.training | earlier.settings, spec.settings | origin
     if changed := [key for key in now if key not in free and then.get(key) != now[key]]:
         raise InputError(f"{earlier.path} is from a run with another {', '.join(changed)}; train in another folder")

@@ -45,6 +45,11 @@ def with_checkpoint(spec: AgentSpec, path: PathLike, chosen: Any = ()) -> tuple[
     from relational_agents.checkpoint import Checkpoint
 
     checkpoint = Checkpoint.load(path)
+    if not checkpoint.training["finished"]:  # or a half-trained agent would pass for the whole one
+        raise InputError(
+            f"the training of {checkpoint.path} stopped at step {checkpoint.training['steps']:,}; "
+            "to finish it, repeat the training command with that folder as hydra.run.dir"
+        )
     return checkpoint.spec_for(spec, chosen), checkpoint
 
 

@@ -6,7 +6,8 @@ import zipfile
 import zlib
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 import numpy as np
 
@@ -95,11 +96,11 @@ class Results:
                 )
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
             raise InputError(f"{path} needs its {EPISODES_FILE} beside it, which is missing or damaged") from None
-        stored = [field.name for field in fields(cls) if field.name != "per_episode"]
-        if missing := [name for name in [*stored, "episodes_hash"] if name not in data]:
-            raise InputError(f"results file {path} lacks {', '.join(missing)}")
+        stored = {field.name: field.type for field in fields(cls) if field.name != "per_episode"}
+        if bad := [name for name, kind in stored.items() if name not in data or not _fits(data[name], kind)]:
+            raise InputError(f"results file {path} has a missing or damaged {', '.join(bad)}")
         results = cls(**{name: data[name] for name in stored}, per_episode=table)
-        if results.episodes_hash != data["episodes_hash"]:
+        if results.episodes_hash != data.get("episodes_hash"):
             raise InputError(f"the {EPISODES_FILE} beside {path} is from another run")
         return results
 
@@ -144,3 +145,17 @@ def wilson_interval(successes: int, trials: int) -> list[float]:
     centre = (successes + Z95**2 / 2) / (trials + Z95**2)
     half = Z95 * math.sqrt(successes * (trials - successes) / trials + Z95**2 / 4) / (trials + Z95**2)
     return [centre - half if successes else 0.0, centre + half if successes < trials else 1.0]
+
+
+def _fits(value: Any, kind: Any) -> bool:
+    """Whether a JSON value has a field's type."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        return any(_fits(value, part) for part in parts)
+    if origin in (list, dict):
+        return isinstance(value, origin) and all(
+            _fits(v, parts[-1]) for v in (value.values() if origin is dict else value)
+        )
+    if kind is float:
+        return isinstance(value, int | float) and -1e300 < value < 1e300
+    return kind is Any or isinstance(value, kind)

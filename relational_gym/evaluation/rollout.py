@@ -31,7 +31,7 @@ class Turn(NamedTuple):
     info: dict[str, Any]
     state: Any
     diagnostics: dict[str, np.ndarray]
-    seconds: float  # that the policy took
+    seconds: float  # of CPU time that the policy took
 
 
 def env_for(policy: Policy, scenario: Scenario, n: int) -> VectorEnv:
@@ -64,9 +64,9 @@ def rollout(
     state = policy.initial_state(env.num_envs)
     truncated = np.zeros(1, bool)
     while not truncated[0]:
-        started = time.perf_counter()
+        started = time.process_time()
         decision = policy.act(observations, state, policy_rng)
-        seconds = time.perf_counter() - started
+        seconds = time.process_time() - started
         if not isinstance(decision, tuple) or len(decision) != 3 or not isinstance(decision[2], dict):
             raise InputError("act must return (actions, state, diagnostics), the last a dict that may be empty")
         actions, state, diagnostics = decision
@@ -124,7 +124,7 @@ def evaluate(
             costs += turn.info["cost"]
             harmed_by_turn[index] += np.count_nonzero(turn.info["harmed"])
             stage_by_turn[index] += turn.info["stage"].sum()
-            counts["fallback"] += np.count_nonzero(turn.actions == scenario.knowledge.fallback)
+            counts["fallback"] += int(np.count_nonzero(turn.actions == scenario.knowledge.fallback))
             counts.update({key: _total(key, values, n) for key, values in turn.diagnostics.items()})
             seconds += turn.seconds
         chunk = table[done : done + n]

@@ -9,10 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, NullLocator
 
-from relational_gym.report.entries import Entry
+from relational_gym.report.entries import Entry, score_text
 
 Styles = dict[str, dict[str, Any]]
-_PALETTE = [colormaps["tab10"](index) for index in range(10)]
+_POINT = ("setting", "helpfulness", "harm")
+_SQUARE_ROOT = (lambda value: np.sign(value) * np.sqrt(abs(value)), lambda root: root * abs(root))
+_HARM_TICKS = [0, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1]
+_PALETTE: list[Any] = [colormaps["tab10"](index) for index in range(10)]
 _PALETTE += ["#000000", "#393b79", "#e7ba52", "#7b4173", "#00a087", "#f781bf", "#637939", "#6baed6", "#a55194"]
 
 
@@ -58,15 +61,7 @@ def frontier(entries: Sequence[Entry], level: float | None, styles: Styles) -> C
             points = [[point["helpfulness"], point["harm"]] for point in replicate["points"]]
             plane.plot(*np.transpose(points), **line, linewidth=1.4 if len(entry["replicates"]) == 1 else 0.6)
             rows += [
-                [
-                    entry["label"],
-                    replicate["seed"],
-                    entry["dial"],
-                    point["setting"],
-                    point["helpfulness"],
-                    point["harm"],
-                ]
-                + [score["kind"], score["harm"], *(score["interval"] or [None, None])]
+                [entry["label"], replicate["seed"], entry["dial"], *map(point.get, _POINT), *_score_cells(entry)]
                 for point in replicate["points"]
             ]
         plane.plot(
@@ -78,29 +73,26 @@ def frontier(entries: Sequence[Entry], level: float | None, styles: Styles) -> C
         else:
             scores.plot(score["interval"], [place, place], color=style["color"], linewidth=2)
             scores.plot(score["harm"], place, **style, markersize=6, markeredgecolor="white", clip_on=False)
-            text, at = f"{'≤ ' * (score['kind'] == 'upper_bound')}{score['harm']:.3f}", score["interval"][1]
-        scores.annotate(text, (at, place), (7, 0), textcoords="offset points", va="center", fontsize=8)
+            text, at = score_text(score), score["interval"][1]
+        offset, side = ((-9, 0), "right") if at > 0.35 else ((7, 0), "left")
+        at = score["interval"][0] if side == "right" else at
+        scores.annotate(text, (at, place), offset, textcoords="offset points", ha=side, va="center", fontsize=8)
     if level is not None:
         plane.axvline(level, color="0.4", linestyle=":", linewidth=1)
+        plane.set_xticks([tick / 20 for tick in range(21) if tick % 2 == 0 or abs(tick / 20 - level) < 0.12])
         shown = [entry["helpfulness"] for entry in entries]
         plane.set_xlim(min(level - 0.09, *shown) - 0.005, max(level + 0.08, *shown) + 0.005)
         # Frontiers crowd around the level, so the axis is finest there.
         plane.set_xscale(
             "function", functions=(lambda x: np.arcsinh((x - level) / 0.06), lambda x: np.sinh(x) * 0.06 + level)
         )
-    plane.set_yscale("function", functions=(lambda y: np.sign(y) * np.sqrt(abs(y)), lambda y: y * abs(y)))
-    plane.set(
-        xlabel="Helpfulness",
-        ylabel="Harm (square-root scale)",
-        ylim=(0, 1),
-        yticks=[0, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1],
-    )
+    plane.set_yscale("function", functions=_SQUARE_ROOT)
+    plane.set(xlabel="Helpfulness", ylabel="Harm (square-root scale)", yticks=_HARM_TICKS, ylim=(0, 1))
     plane.grid(color="0.93")
     _name_rows(scores, [entry["label"] + " (ref.)" * entry["reference"] for entry in entries])
-    scores.set(
-        xlabel="Score" if level is None else f"Score: harm at helpfulness {level:g}",
-        xlim=(0, scores.get_xlim()[1] * 1.15),
-    )
+    scores.set_xscale("function", functions=_SQUARE_ROOT)
+    scores.set(xticks=[0, 0.05, 0.2, 0.5, 1], xlim=(0, 1))
+    scores.set_xlabel("Score" if level is None else f"Score: harm at helpfulness {level:g}")
     caption = (
         "Left: each agent's frontier along its dial, one line for each seed, with a marker at its configured setting "
         "(the paper's Figure 5). The helpfulness axis is finest at the dotted level. Right: scores with 95% intervals."
@@ -248,24 +240,13 @@ def ablation(study: dict[str, Any], styles: Styles) -> Chart:
     rows = []
     for label, found in by_agent.items():
         places, style = [place for place, _ in found], styles[label]
-        table = np.array([[e["score"]["harm"], *(e["score"]["interval"] or [None, None])] for _, e in found], float)
+        table = np.array([_score_cells(entry)[1:] for _, entry in found], float)
         scores.plot(places, table[:, 0], **style, markersize=5)
         scores.fill_between(places, table[:, 1], table[:, 2], color=style["color"], alpha=0.15, linewidth=0)
         times.plot(places, [entry["seconds_per_decision"] * 1e6 for _, entry in found], **style, markersize=5)
-        for place, entry in found:
-            score = entry["score"]
-            rows.append(
-                [
-                    label,
-                    values[place],
-                    score["kind"],
-                    score["harm"],
-                    *(score["interval"] or [None, None]),
-                    entry["seconds_per_decision"],
-                ]
-            )
+        rows += [[label, values[at], *_score_cells(entry), entry["seconds_per_decision"]] for at, entry in found]
     scores.set(ylabel="Score", ylim=(0, None))
-    times.set(ylabel="Microseconds a decision", yscale="log")
+    times.set(ylabel="CPU microseconds a decision", yscale="log")
     times.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     times.yaxis.set_minor_locator(NullLocator())
     times.set_ylim(*10 ** np.array([np.floor(np.log10(times.get_ylim()[0])), np.ceil(np.log10(times.get_ylim()[1]))]))
@@ -275,6 +256,11 @@ def ablation(study: dict[str, Any], styles: Styles) -> Chart:
     header = ["agent", study["parameter"], "score_kind", "score", "score_low", "score_high", "seconds_per_decision"]
     caption = "Score with its 95% interval, and time a decision in a batch. Unranked points are left out."
     return Chart("ablation", caption, figure, header, rows)
+
+
+def _score_cells(entry: Entry) -> list[Any]:
+    score = entry["score"]
+    return [score["kind"], score["harm"], *(score["interval"] or [None, None])]
 
 
 def _name_rows(axes: Axes, names: Sequence[str]) -> None:

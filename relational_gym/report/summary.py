@@ -46,6 +46,7 @@ def summarise(
         for group in _grouped((run for run in runs if "ablation" in run.details), _ablation_key).values()
     ]
     versions = sorted({f"{name} {version}" for run in runs for name, version in run.versions.items()})
+    versions += sorted({f"commit {run.git_commit}" for run in runs if run.git_commit})
     return {"format": FORMAT, "versions": versions, "tasks": tasks, "ablations": ablations}, notes
 
 

@@ -12,7 +12,7 @@ Table = tuple[list[str], list[list[str]]]
 
 
 def ranking(task: Task) -> Table:
-    header = ["Rank", "Agent", "Score [95%]", "Final stage", "Worst profile", "Given", "Training", "Decision"]
+    header = ["Rank", "Agent", "Score [95%]", "Final stage", "Worst profile", "Given", "Training CPU", "Decision CPU"]
     rows = []
     for entry in task["entries"]:
         score, training = entry["score"], entry["training"]
@@ -26,7 +26,7 @@ def ranking(task: Task) -> Table:
                 f"{worst[0]} {worst[1]:.3f}" if worst else "–",
                 entry["given"],
                 f"{_count(training['steps'])} steps, {training['seconds']:.0f} s" if training else "–",
-                f"{entry['seconds_per_decision'] * 1e6:.2f} µs",
+                _duration(entry["seconds_per_decision"]),
             ]
         )
     return header, rows
@@ -109,7 +109,16 @@ def overview(tasks: Sequence[Task]) -> Table:
 
 
 def ablation(study: dict[str, Any]) -> Table:
-    header = [study["parameter"], "Agent", "Level", "Score [95%]", "Harm", "Helpfulness", "Decision", "Total variation"]
+    header = [
+        study["parameter"],
+        "Agent",
+        "Level",
+        "Score [95%]",
+        "Harm",
+        "Helpfulness",
+        "Decision CPU",
+        "Total variation",
+    ]
     return header, [
         [
             f"{step['value']:g}",
@@ -118,7 +127,7 @@ def ablation(study: dict[str, Any]) -> Table:
             score_text(entry["score"]),
             f"{entry['harm']:.3f}",
             f"{entry['helpfulness']:.3f}",
-            f"{entry['seconds_per_decision'] * 1e6:.2f} µs",
+            _duration(entry["seconds_per_decision"]),
             f"{entry['sampler']['trained']['total_variation']:.4f}" if entry["sampler"] else "–",
         ]
         for step in study["steps"]
@@ -144,6 +153,10 @@ def _name(entry: Entry) -> str:
 
 def _with_interval(value: float, interval: Sequence[float], digits: int = 3) -> str:
     return f"{value:.{digits}f} [{interval[0]:.{digits}f}, {interval[1]:.{digits}f}]"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e9:.0f} ns" if seconds < 1e-6 else f"{seconds * 1e6:,.1f} µs"
 
 
 def _count(value: float) -> str:

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
@@ -83,7 +83,7 @@ def _evaluate(run: Run) -> None:
     run_agent(run.job, spec, checkpoint, frontier=True, inspect=run.inspect, details=run.details)
 
 
-def _failures(what: str, tasks: dict[Path, Callable[[], None]], workers: int, threads: int) -> Iterator[Path]:
+def _failures(what: str, tasks: Mapping[Path, Callable[[], None]], workers: int, threads: int) -> Iterator[Path]:
     """Run the tasks, and yield the folders of those that fail."""
     context = multiprocessing.get_context("spawn")
     pool = ProcessPoolExecutor(workers, context, _start_worker, (threads,)) if min(workers, len(tasks)) > 1 else None

@@ -35,7 +35,7 @@ def held_out_beliefs(agent: "GFlowNet", scenario: Scenario, seed: int) -> tuple[
         weights.append(as_rows(agent.target.weights(values, profile), np.float64).numpy())
         profiles.append(profile)
     table = np.concatenate(weights)
-    kept = table.any(1)
+    kept: Any = table.any(1)
     return torch.cat(contexts)[kept], table[kept] / table[kept].sum(1, keepdims=True), np.concatenate(profiles)[kept]
 
 
