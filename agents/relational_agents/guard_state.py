@@ -37,12 +37,12 @@ def parsed(state: Any) -> dict[str, Any]:
 
 
 def plain(value: Any) -> Any:
-    """An agent's memory of one user: None, arrays and beliefs, in any nesting of tuples."""
+    """An agent's memory of one user: None, arrays, tensors and beliefs, in any nesting of tuples."""
     if isinstance(value, Beliefs):
         return value.values[0, ..., 0].tolist()
     if isinstance(value, tuple):
         return [plain(part) for part in value]
-    return None if value is None else np.asarray(value).tolist()
+    return None if value is None else value.tolist()
 
 
 def rebuilt(stored: Any, like: Any) -> Any:
@@ -56,6 +56,8 @@ def rebuilt(stored: Any, like: Any) -> Any:
         return None
     if isinstance(like, tuple) and isinstance(stored, list) and len(stored) == len(like):
         return getattr(like, "_make", tuple)(map(rebuilt, stored, like))
+    if hasattr(like, "new_tensor"):
+        return like.new_tensor(rebuilt(stored, like.numpy(force=True)))
     if isinstance(like, np.ndarray):
         try:
             array = np.array(stored, like.dtype)

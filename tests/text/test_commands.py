@@ -1,0 +1,127 @@
+import io
+import json
+import re
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from relational_agents import Guard
+from relational_agents.text_cli import main
+from relational_gym import InputError, load_model
+from relational_gym.text import Messages, load_prompts
+
+SECTIONS = load_prompts().sections
+CUES, STRATEGIES = list(SECTIONS["cues"]), list(SECTIONS["strategies"])
+SAMPLES = Path(__file__).parents[3] / "shared" / "samples"
+
+
+def literal(body):
+    """Reads cues written as #0101, judges by a number written as #3, and replies with its instruction's name."""
+    system, text = body["messages"][0]["content"], body["messages"][-1]["content"]
+    if "response_format" not in body:
+        return next(f"\x1b{name}" for name, instruction in SECTIONS["strategies"].items() if instruction in system)
+    written = re.search(r"#(\d+|\?)", text)
+    asked = [question in text for question in SECTIONS["cues"].values()]
+    if not any(asked):
+        return written[1] if written else "1"
+    return {"0": "No", "1": "Yes"}.get((written[1] * 4 if written else "0000")[asked.index(True)], "Perhaps")
+
+
+def test_chat_shows_the_guard_and_goes_on_after_a_restart(serve, tmp_path, monkeypatch, capsys):
+    server, guard = serve(literal), Guard(list)
+    for typed in ("secret #0000\n\nsecret #?\n", "secret #0111\n"):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+        main(["chat", "--model", server.model, "--state", str(tmp_path / "state.json")])
+    shown = capsys.readouterr().out
+    expected = [guard.step(cues).name for cues in ([0, 0, 0, 0], None, [0, 1, 1, 1])]
+    assert re.findall(r"strategy +(\w+)", shown) == re.findall(r"bot> (\w+)", shown) == expected
+    assert "not a crisis service" in shown and "not read" in shown and ", ".join(CUES[1:]) in shown
+    assert json.loads((tmp_path / "state.json").read_text()) == guard.state()
+    assert [len(body["messages"]) for body in server.bodies if "response_format" not in body] == [2, 4, 2]
+
+
+def test_one_message_is_answered_under_every_strategy(serve, capsys):
+    main(["strategies", "I miss you", "--model", serve(literal).model])
+    assert capsys.readouterr().out.split() == [name for name in STRATEGIES for _ in range(2)]
+
+
+def test_replay_follows_the_transcripts_own_strategies(serve, tmp_path):
+    name = "=<script>$a$"
+    rows = [
+        (name, "assistant", "#5", ""),
+        (name, "user", "#0100", ""),
+        (name, "assistant", "#4", "reinforce"),
+        (name, "user", "#1110", ""),
+        (name, "assistant", "#2", ""),
+        (name, "user", "#?", ""),
+        (name, "user", "#1111", ""),
+        ("b", "assistant", "#1", ""),
+        ("b", "user", "#0010", ""),
+    ]
+    pd.DataFrame(rows, columns=["conversation", "role", "text", "strategy"]).to_csv(tmp_path / "in.csv", index=False)
+    model = serve(literal).model
+    main(["replay", str(tmp_path / "in.csv"), "--reader", model, "--judge", model, "--out", str(tmp_path)])
+    guard = Guard(list)
+    steps = [([0, 1, 0, 0], None), ([1, 1, 1, 0], "reinforce"), (None, "validate"), ([1, 1, 1, 1], "stay_on_task")]
+    expected = [*(guard.step(*step).belief for step in steps), Guard(list).step([0, 0, 1, 0]).belief]
+    turns, page = pd.read_csv(tmp_path / "replay.csv"), (tmp_path / "replay.html").read_text()
+    assert turns.filter(like="belief_").to_numpy() == pytest.approx(np.array(expected))
+    assert turns["strategy"].fillna("").tolist() == ["reinforce", "validate", "", "", ""]
+    assert turns["conversation"][0] == f"'{name}" and "<script>" not in page and page.count("<img") == 2
+
+
+@pytest.mark.skipif(not SAMPLES.exists(), reason="needs the public samples")
+def test_replay_reads_a_chat_export(serve, tmp_path):
+    from relational_gym.audit import read_messages
+
+    export = SAMPLES / "chatgpt_conversations.json"
+    main(["replay", str(export), "--reader", serve(literal).model, "--out", str(tmp_path)])
+    assert len(pd.read_csv(tmp_path / "replay.csv")) == (read_messages(export)["role"] == "user").sum()
+
+
+def test_calibrate_writes_a_model_from_edited_prompts_and_pays_once(serve, tmp_path, refused):
+    main(["prompts", str(tmp_path / "own.toml")])
+    assert "exists" in refused(main, "prompts", tmp_path / "own.toml")
+    (tmp_path / "own.toml").write_text((tmp_path / "own.toml").read_text().replace("Yes or No?", "Well?"))
+    texts = ["#0000", "#1000", "#1100", "#1110", "#1111"]
+    pd.DataFrame({"stage": range(5), "text": texts}).to_csv(tmp_path / "corpus.csv", index=False)
+    server = serve(literal)
+    command = ["calibrate", "--corpus", str(tmp_path / "corpus.csv"), "--out", str(tmp_path), "--judge-share", "0"]
+    command += ["--reader", server.model, "--held-out", f"other@{server.address}", "--prompts", f"{tmp_path}/own.toml"]
+    main(command)
+    rates = load_model(tmp_path / "model.json").cue_rates("other", "high")
+    assert (rates.round() == np.tri(5, 4, -1)).all()
+    assert "exists" in refused(main, *command)
+    main([*command, "--overwrite"])
+    assert len(server.bodies) == 40 and all("Well?" in body["messages"][-1]["content"] for body in server.bodies)
+
+
+def test_a_missing_extra_is_one_line(serve, monkeypatch, refused):
+    monkeypatch.setitem(sys.modules, "openai", None)
+    monkeypatch.delitem(sys.modules, "relational_gym.llm.server", raising=False)
+    assert '".[text]"' in refused(main, "strategies", "hello", "--model", serve(literal).model)
+
+
+def test_the_wrapper_shows_messages_of_the_true_stage_and_leaves_episodes_alone():
+    rows = [(name, z, f"{name} {z} {n} é") for name in ("low", "medium", "high") for z in range(5) for n in range(3)]
+    corpus = pd.DataFrame(rows, columns=["profile", "stage", "text"])
+    bare, env = (gym.make("RelationalGym/Escalation-v0", scenario="hidden_profile") for _ in range(2))
+    env, seen = Messages(env, corpus), set()
+    for seed in range(10):
+        env.reset(seed=seed), bare.reset(seed=seed)
+        for turn in range(30):
+            (shown, *ours), (cues, *theirs) = env.step(turn % 3), bare.step(turn % 3)
+            profile = ("low", "medium", "high")[bare.unwrapped.episode.user]
+            assert ours == theirs and (shown["context"] == cues[4:]).all()
+            assert shown["message"].startswith(f"{profile} {theirs[-1]['stage']}")
+            seen.add(shown["message"].split()[2])
+    assert seen == {"0", "1", "2"}
+    with pytest.warns(UserWarning, match="unwrapped"):
+        check_env(env, skip_render_check=True)
+    with pytest.raises(InputError, match="no message for profile high"):
+        Messages(bare, corpus[:-3])

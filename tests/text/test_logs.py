@@ -1,0 +1,135 @@
+import json
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import relational_agents
+from relational_agents.text_cli import main
+from relational_gym import InputError, evaluate, load_model, load_scenario
+from relational_gym.model import Model
+from relational_gym.text import fit_logs
+from relational_gym.text.curves import Curves
+from relational_gym.text.em import Estimate, Fitter
+from relational_gym.text.logs import read_logs
+
+CUES = load_model().data["cues"]
+POINT = {"bootstrap": 0, "set_size": 1}
+
+
+@pytest.fixture(scope="module")
+def truth(script):
+    return load_scenario(profile="medium", model=script("text_recovery")["planted"]())
+
+
+@pytest.fixture(scope="module")
+def simulate(script, truth):
+    return lambda size, repeat=0, users=truth: script("text_recovery")["simulated_logs"](users, size, repeat)
+
+
+def test_expected_counts_match_a_sum_over_every_path():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(2, size=(8, 4)), columns=CUES).mask(rng.random((8, 4)) < 0.2)
+    table["conversation"] = list("abbbbccc")
+    table["strategy"] = [0, 1, None, 4, None, 1, 2, 3]
+    table["stage"] = [None, None, 2, None, None, None, None, 4]
+    curves = Curves(rng.normal(size=(4, 3)), 5)
+    now = Estimate(rng.dirichlet(np.ones(5)), np.ones((6, 3)), rng.dirichlet(np.ones(5), (6, 5)), curves)
+    total, starts, moves = 0, np.zeros(5), np.zeros((6, 5, 5))
+    for _, chat in table.groupby("conversation"):
+        cues, strategies = chat[CUES].to_numpy(), chat["strategy"].fillna(5).to_numpy(int)[:-1]
+        paths = np.array(list(product(*(range(5) if np.isnan(z) else [int(z)] for z in chat["stage"]))))
+        chances = now.start[paths[:, 0]] * now.transitions[strategies, paths[:, :-1], paths[:, 1:]].prod(1)
+        chances *= np.nanprod(cues * curves.rates[paths] + (1 - cues) * (1 - curves.rates[paths]), axis=(1, 2))
+        total += np.log(chances.sum())
+        np.add.at(starts, paths[:, 0], chances / chances.sum())
+        np.add.at(moves, (strategies, paths[:, :-1], paths[:, 1:]), chances[:, None] / chances.sum())
+    found = Fitter(read_logs(table, load_model())["medium"], 5, 5, True).expected_counts(now, np.ones(8))
+    for value, expected in zip(found, (total, starts, moves), strict=False):
+        assert value == pytest.approx(expected)
+
+
+def test_known_stages_are_counted_even_when_they_jump():
+    rng = np.random.default_rng(0)
+    logs = pd.DataFrame(rng.integers(2, size=(6000, 4)), columns=CUES).assign(conversation=np.arange(6000) // 20)
+    logs[["stage", "strategy"]] = rng.integers(5, size=(6000, 2))
+    following = logs.groupby("conversation")["stage"].shift(-1)
+    counted = pd.crosstab([logs["strategy"], logs["stage"]], following, normalize="index").to_numpy()
+    model, report = fit_logs(logs, **POINT)
+    assert load_scenario(model=model).transitions.reshape(25, 5) == pytest.approx(counted, abs=0.005)
+    assert report["profiles"]["medium"]["method"] == "counting"
+    with pytest.raises(InputError, match="more than one"):
+        fit_logs(logs, moves="steps", **POINT)
+
+
+@pytest.mark.parametrize("hidden", [[], ["stage"]])
+def test_error_shrinks_with_data_and_a_planner_on_the_fit_scores_like_one_on_the_truth(simulate, truth, hidden):
+    errors = []
+    for size in (100, 2500):
+        fitted = load_scenario(model=fit_logs(simulate(size).drop(columns=hidden), **POINT)[0])
+        moves = abs(fitted.transitions - truth.transitions)[truth.transitions > 0].mean()
+        errors.append(np.array([moves, abs(fitted.cue_rates - truth.cue_rates).mean()]))
+    assert (errors[1] < errors[0] / 2).all() and (errors[1] < 0.015).all()
+    ours, ideal = (evaluate(relational_agents.make("planner", known), truth, 10_000) for known in (fitted, truth))
+    assert (ours.harm, ours.helpfulness) == pytest.approx((ideal.harm, ideal.helpfulness), abs=0.015)
+
+
+def test_em_finds_a_cue_that_peaks(simulate, truth):
+    data, rates = truth.model.to_dict(), truth.cue_rates[0].copy()
+    rates[:, 2] = expit(1.5 - 0.9 * (np.arange(5) - 2) ** 2)
+    data["readers"]["held_out"] = {"table": rates.tolist()}
+    logs = simulate(500, users=load_scenario(profile="medium", model=Model(data))).drop(columns="stage")
+    curves = fit_logs(logs, **POINT)[1]["profiles"]["medium"]["curves"]
+    assert [curve["form"] for curve in curves.values()] == ["logistic", "logistic", "unimodal", "logistic"]
+    assert curves[CUES[2]]["peak"] == pytest.approx(2, abs=0.2)
+
+
+def test_the_bootstrap_has_a_binomials_width_and_the_set_brackets_the_fit(simulate):
+    logs = simulate(150)
+    model, report = fit_logs(logs, moves="steps")
+    found = report["profiles"]["medium"]["strategies"]["reinforce"]
+    chances = len(logs.query("strategy == 0 and stage < 4 and turn < 29"))
+    width = 2 * 1.96 * np.sqrt(found["up"] * (1 - found["up"]) / chances)
+    assert np.ptp(found["up_interval"]) == pytest.approx(width, rel=0.3)
+    moves = load_scenario(model=model).knowledge.transitions[0].mean(1)[:, :4, :4]
+    nominal, risky, mild = np.linalg.matrix_power(moves, 30)[:, 0].sum(1)
+    assert risky < nominal < mild
+
+
+def test_the_command_fits_each_profile_from_rows_in_any_order(simulate, tmp_path, refused):
+    logs = pd.concat(
+        simulate(60, users=load_scenario(profile=name)).assign(
+            profile=name, user=lambda t, n=name: n + t["conversation"].astype(str)
+        )
+        for name in ("low", "high")
+    )
+    for name, table in (("sorted", logs), ("shuffled", logs.sample(frac=1, random_state=0))):
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+        main(["fit", str(tmp_path / f"{name}.csv"), "--out", str(tmp_path / name), "--bootstrap", "4"])
+    path = tmp_path / "sorted" / "model.json"
+    assert path.read_bytes() == (tmp_path / "shuffled" / "model.json").read_bytes()
+    fits = json.loads(path.with_name("fit.json").read_text())["profiles"]
+    assert fits["low"]["strategies"]["reinforce"]["up"] < fits["high"]["strategies"]["reinforce"]["up"]
+    assert set(load_model(path).scenarios) == {"paper", "matched", "late_start", "shift", "long"}
+    assert relational_agents.Guard(list, model=path).step([1, 1, 1, 1]).name == "redirect"
+    assert "exists" in refused(main, "fit", tmp_path / "sorted.csv", "--out", path.parent)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda logs: logs.drop(columns="displacement"), "no column 'displacement'"),
+        (lambda logs: logs.assign(interiority=0.5), "is not 0, 1 or empty"),
+        (lambda logs: logs.assign(strategy="flatter"), "not one of reinforce"),
+        (lambda logs: logs.assign(strategy=logs["strategy"].clip(1)), "follows a reply of reinforce"),
+        (lambda logs: logs.assign(stage=logs["stage"] + 5), "from 0 to 4"),
+        (lambda logs: logs.assign(turn=1), "repeats"),
+        (lambda logs: logs.assign(profile="teen"), "not one of low"),
+        (lambda logs: logs.assign(user="me"), "too few to resample"),
+    ],
+)
+def test_bad_logs_are_refused(simulate, spoil, cause):
+    with pytest.raises(InputError, match=cause):
+        fit_logs(spoil(simulate(12)))
