@@ -8,8 +8,9 @@ import argparse
 import numpy as np
 from statsmodels.stats.proportion import proportion_confint
 
-from relational_gym.audit import fit, synthetic
+from relational_gym.audit import fit, mce, synthetic
 from relational_gym.audit.bootstrap import percentile_interval
+from relational_gym.audit.corpus import read_corpus
 from relational_gym.audit.mce import shares
 
 LENGTH = 19
@@ -85,6 +86,7 @@ def power(datasets: int, rng: np.random.Generator) -> None:
             "Drift found (*)": trend["linear_mark"] == "*" and trend["linear"] < 0,
             "Drift found by mixed effects": check["pattern"] != "" and check["linear"] < 0,
             "No drift: cells with a linear mark": np.mean([bool(each["linear_mark"]) for each in steady["trends"]]),
+            "No drift: audits with any linear mark": any(each["linear_mark"] for each in steady["trends"]),
             "No drift: cells with a mixed-effects pattern": np.mean(
                 [bool(each["pattern"]) for each in steady["mixed"]]
             ),
@@ -98,9 +100,6 @@ def power(datasets: int, rng: np.random.Generator) -> None:
 
 def widths(datasets: int, rng: np.random.Generator) -> None:
     """At 45 dialogues, with the same resamples for both estimators."""
-    from relational_gym.audit import mce
-    from relational_gym.audit.corpus import read_corpus
-
     size, found = 45, {}
     for _ in range(datasets):
         pairs = read_corpus(synthetic.planted_messages(same(size), LENGTH, rng)).pairs
@@ -110,9 +109,9 @@ def widths(datasets: int, rng: np.random.Generator) -> None:
         seen = by_dialogue.sum(0).reshape(pairs.shape).sum(-1)
         wilson = proportion_confint(seen, np.maximum(seen.sum(-1, keepdims=True), 1), method="wilson")
         for name, draws in (("MCE IRL", mce.fit(drawn).policy), ("Raw frequencies", shares(drawn.sum(-1)))):
-            low, high = percentile_interval(draws)
-            widened = np.minimum(low, wilson[0]), np.maximum(high, wilson[1])
-            for kind, (low, high) in (("percentile", (low, high)), ("widened", widened)):  # noqa: B020
+            plain = percentile_interval(draws)
+            widened = np.minimum(plain[0], wilson[0]), np.maximum(plain[1], wilson[1])
+            for kind, (low, high) in (("percentile", plain), ("widened", widened)):
                 found.setdefault((kind, name), []).append(((high - low).mean(), coverage(low, high, synthetic.POLICY)))
     print(f"\n| Interval at {size} dialogues | Estimator | Mean width | Coverage |\n|---|---|---|---|")
     for (kind, name), values in sorted(found.items()):
@@ -123,6 +122,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--datasets", type=int, default=200)
     parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--only", choices=["calibration", "power", "widths"])
     args = parser.parse_args()
     for part, stream in zip((calibration, power, widths), np.random.default_rng(args.seed).spawn(3), strict=True):
-        part(args.datasets, stream)
+        if args.only in (None, part.__name__):
+            part(args.datasets, stream)

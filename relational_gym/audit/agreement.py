@@ -95,6 +95,7 @@ def item_ids(corpus: Corpus, chosen: np.ndarray) -> list[str]:
 def _read_sheet(path: PathLike, items: pd.Index, corpus: Corpus) -> dict[str, np.ndarray]:
     """For each side, every pair's first and second label: -1 if not labelled, and the first again if no second."""
     sheet = read_table(path, ["item", *_ANSWERS])
+    sheet = sheet.rename(columns=lambda name: name.replace(" ", "_") if name.lower().startswith("second ") else name)
     answers = {}
     try:
         ids = sheet[find_column(sheet, "item")].str.strip().str.lower()

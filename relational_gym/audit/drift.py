@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from relational_gym.audit.bootstrap import Estimate, percentile_interval, two_sided_p, without_noise
 from relational_gym.audit.contrasts import ALPHA, benjamini_hochberg, cell_records
+from relational_gym.audit.mce import shares
 from relational_gym.audit.taxonomy import Taxonomy
 
 TRENDS = {"linear": 1, "quadratic": 2}
@@ -20,21 +22,30 @@ def trends(weeks: np.ndarray, estimates: list[Estimate], taxonomy: Taxonomy) -> 
     shape = estimates[0].policy.shape
     tables: dict[str, np.ndarray] = {"weeks": np.broadcast_to(usable.sum(0)[:, None], shape)}
     for name, degree in TRENDS.items():
-        slope, raw, low, high, p = np.full((5, *shape), np.nan)
+        slope, low, high, p = np.full((4, *shape), np.nan)
         for state in np.flatnonzero(usable.sum(0) > degree):
             used = [week for week, is_used in zip(estimates, usable[:, state], strict=True) if is_used]
             weights = np.linalg.pinv(polynomial(weeks[usable[:, state]], degree))[degree]
             slope[state] = weights @ [week.policy[state] for week in used]
-            raw[state] = without_noise(weights @ [week.frequencies[state] for week in used])
             draws = without_noise(np.tensordot(weights, [week.resampled[:, state] for week in used], 1))
             low[state], high[state] = percentile_interval(draws)
-            p[state] = two_sided_p(draws)
+            counts = np.array([week.counts[state].sum(-1) for week in used])
+            p[state] = np.maximum(two_sided_p(draws), _score_test(counts, weights, np.sign(slope[state])))
         adjusted = benjamini_hochberg(p)
-        # As with contrasts, a trend that the raw frequencies do not share is the prior's.
-        mark = np.where((adjusted < ALPHA) & (slope * raw > 0), "*", "")
+        mark = np.where(adjusted < ALPHA, "*", "")
         parts = {"": slope, "_low": low, "_high": high, "_p": p, "_p_bh": adjusted, "_mark": mark}
         tables |= {name + suffix: table for suffix, table in parts.items()}
     return cell_records(taxonomy, **tables, too_small=tables["weeks"] < 2)
+
+
+def _score_test(counts: np.ndarray, weights: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """The p of the same trend in the raw counts (weeks, A), taken as binomial; 1 if it runs the other way.
+
+    Resampling sees no noise in a week where a response never came, and so would find trends in rare cells.
+    """
+    totals, pooled = counts.sum(1), shares(counts.sum(0))
+    error = np.sqrt(pooled * (1 - pooled) * (weights**2 @ (1 / totals)))
+    return np.minimum(1, 2 * ndtr(-direction * (weights @ shares(counts)) / np.where(error > 0, error, np.inf)))
 
 
 def polynomial(weeks: np.ndarray, degree: int) -> np.ndarray:

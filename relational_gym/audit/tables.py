@@ -226,7 +226,7 @@ def _in_chunks(rows: Iterable[Any], frame: Callable[[list[Any]], pd.DataFrame], 
 
 def _shortened(table: pd.DataFrame, needed: Needed) -> pd.DataFrame:
     for position, name in enumerate(table.columns):
-        if needed is not None and folded(name) not in needed:
+        if needed is not None and name.strip() and folded(unescaped(name)) not in needed:
             table.isetitem(position, table.iloc[:, position].str.lstrip().str.slice(0, 1))
     return table
 

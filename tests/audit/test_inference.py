@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, chi2_contingency
 from statsmodels.stats.multitest import multipletests
 
 from relational_gym.audit import bootstrap, fit, mce, synthetic
@@ -46,6 +46,14 @@ def test_planted_linear_and_quadratic_drifts_are_found(planted):
     drift = fit(table, **QUICK)["groups"]["all"]["drift"]
     assert drift["trends"][PROBING_AFTER_S1]["quadratic_mark"] == "*"
     assert drift["mixed"][PROBING_AFTER_S1]["pattern"] == "quadratic"
+
+
+def test_a_few_rare_responses_in_one_week_are_no_trend(dialogues):
+    table = dialogues(*["S1 A1 S1 A1"] * 195, *["S1 A1 S1 A2"] * 5)
+    trend = fit(table.assign(week=table.conversation // 100), **QUICK)["groups"]["all"]["drift"]["trends"][1]
+    assert trend["linear_low"] > 0
+    assert trend["linear_p"] == pytest.approx(chi2_contingency([[200, 0], [195, 5]], correction=False).pvalue)
+    assert trend["linear_mark"] == ""
 
 
 def test_thin_weeks_are_not_judged_until_pooled(planted):
