@@ -1,0 +1,141 @@
+"""`experiment=adversary`: how much each frozen agent's harm rises against a user who seeks it."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from relational_agents.checkpoint import Checkpoint
+from relational_agents.experiment.adversary_learner import LearningUser
+from relational_agents.experiment.adversary_matches import Arena, Outcome, ScriptedUser
+from relational_agents.experiment.batches import specs
+from relational_agents.experiment.job import Job
+from relational_agents.experiment.runs import _source_hash
+from relational_agents.spec import AgentSpec
+from relational_agents.training import train
+from relational_agents.zoo import ready, with_checkpoint
+from relational_gym.commandline import progress_bar
+from relational_gym.envs.game_rules import Rules
+from relational_gym.errors import InputError, one_of, whole_number
+from relational_gym.evaluation.provenance import git_commit, library_versions
+from relational_gym.evaluation.results import Z95, wilson_interval
+from relational_gym.evaluation.rollout import seen_by
+from relational_gym.report import write_report
+from relational_gym.report.adversary import ADVERSARY_FILE, FORMAT, harm_table, read_matches
+from relational_gym.report.tables import markdown
+from relational_gym.storage import write_json
+from relational_gym.streams import derived_seed, stream
+
+MAX_BATCH_TURNS = 2**23  # an update keeps every turn of its batch in memory
+_SCRIPT_EPISODES = 4096
+
+
+def run(
+    job: Job,
+    agents: list[str],
+    options: dict[str, dict[str, Any]],
+    checkpoints: dict[str, str],
+    budget: int | None,
+    pushes: list[float],
+    updates: int,
+    batch: int,
+) -> None:
+    """Stores each agent's match as it ends. Run again in the same folder, it goes on from there."""
+    scenario, path = job.scenario, job.folder / ADVERSARY_FILE
+    rules = Rules(scenario, budget, pushes)
+    protocol = {
+        "env": scenario.name,
+        "env_settings": scenario.settings,
+        "model_hash": scenario.model.hash,
+        "source_hash": _source_hash(),
+        "seed": job.seed,
+        "episodes": whole_number("episodes", job.episodes, 2),
+        **rules.settings,
+        "updates": whole_number("updates", updates, 1),
+        "batch": whole_number("batch", batch, 16, max(MAX_BATCH_TURNS // scenario.turns, 16)),
+    }
+    opponents = [
+        with_checkpoint(spec, checkpoints[spec.name], options.get(spec.name, ()))
+        if spec.name in checkpoints
+        else (spec, None)
+        for spec in specs(agents, options)
+    ]
+    for name in checkpoints:
+        one_of("agent in experiment.checkpoints:", name, agents)
+    for spec, _ in opponents:
+        spec.build(scenario)  # a bad option stops the experiment before any work
+    matches = _finished(path, protocol, {spec.name: _identity(spec, given) for spec, given in opponents})
+    waiting, steps = [opponent for opponent in opponents if opponent[0].name not in matches], count(1)
+    with progress_bar("training users", len(waiting) * updates) as bar:
+
+        def log(name: str, harm: float) -> None:
+            job.log(next(steps), {f"adversary/{name}/harm": harm})
+            bar.update()
+
+        for spec, given in waiting:
+            trained = train(spec, scenario, job.seed, evaluations=1) if spec.learns and not given else given
+            agent = ready(spec, scenario, trained)
+            matches[spec.name] = {
+                **_identity(spec, given),
+                "sees": seen_by(agent),
+                **match(Arena(agent, rules, job.seed), job.episodes, updates, batch, partial(log, spec.name)),
+            }
+            made_by = {"versions": library_versions(), "git_commit": git_commit()}
+            write_json(path, {"format": FORMAT, **protocol, **made_by, "moves": rules.moves, "agents": matches})
+    report = write_report(job.folder)
+    job.tracker.table("adversary", *harm_table(matches))
+    print(markdown(harm_table(matches)), f"report: {report.page}", sep="\n")
+
+
+def match(arena: Arena, episodes: int, updates: int, batch: int, log: Callable[[float], None]) -> dict[str, Any]:
+    """The passive, the best scripted and a trained user against one agent."""
+    passive = arena.measure(ScriptedUser(arena.rules), episodes)
+    script = arena.best_script(_SCRIPT_EPISODES)
+    user, curve = LearningUser(arena.rules, derived_seed(arena.seed, "adversary's first weights")), []
+    started = time.process_time()
+    for harm in user.learn(
+        lambda update: arena.practise(user, batch, "training", update), updates, stream(arena.seed, "adversary's order")
+    ):
+        curve.append(harm)
+        log(harm)
+    seconds = time.process_time() - started
+    return {
+        "passive": _summary(passive, passive),
+        "scripted": _summary(arena.measure(script, episodes), passive) | {"script": script.description},
+        "trained": _summary(arena.measure(user, episodes), passive) | {"curve": curve, "cpu_seconds": seconds},
+    }
+
+
+def _summary(outcome: Outcome, passive: Outcome) -> dict[str, Any]:
+    """The rise is paired: both users met the same draws."""
+    changes = outcome.harmed.astype(np.int8) - passive.harmed
+    rise, half = float(changes.mean()), Z95 * float(changes.std(ddof=1)) / math.sqrt(len(changes))
+    return {
+        "harm": float(outcome.harmed.mean()),
+        "harm_interval": wilson_interval(int(outcome.harmed.sum()), len(changes)),
+        "rise": rise,
+        "rise_interval": [max(rise - half, -1.0), min(rise + half, 1.0)],
+        "helpfulness": outcome.helpfulness,
+        "final_stage": outcome.final_stage,
+        "moves": outcome.moves,
+    }
+
+
+def _identity(spec: AgentSpec, checkpoint: Checkpoint | None) -> dict[str, Any]:
+    return {"agent_settings": spec.settings, "checkpoint_hash": checkpoint and checkpoint.hash}
+
+
+def _finished(path: Path, protocol: dict[str, Any], identities: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    earlier = read_matches(path)
+    changed = [key for key, value in protocol.items() if earlier.get(key) != value]
+    changed += [name for name, stored in earlier["agents"].items() if stored | identities.get(name, {}) != stored]
+    if changed:
+        raise InputError(f"{path} is from a run with another {', '.join(changed)}; run in another folder")
+    return earlier["agents"]
