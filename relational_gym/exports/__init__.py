@@ -1,0 +1,1 @@
+"""The model and its episodes in other tools' formats."""
