@@ -1,6 +1,6 @@
 """CPU time and memory of the audit, beside the paper's procedure and statsmodels in the same run.
 
-python benchmarks/audit_speed.py [--paper-refits 1000] [--messages 48000 100000 1000000]
+python benchmarks/audit_speed.py [--paper-refits 1000] [--messages 48000 250000 1000000]
 """
 
 import argparse
@@ -132,7 +132,7 @@ def whole_audits(sizes: list[int], suffixes: list[str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--paper-refits", type=int, default=1000, help="fewer are scaled up to 1,000")
-    parser.add_argument("--messages", type=int, nargs="+", default=[48_000, 100_000, 1_000_000])
+    parser.add_argument("--messages", type=int, nargs="+", default=[48_000, 250_000, 1_000_000])
     parser.add_argument("--types", nargs="+", default=["csv"], choices=["csv", "tsv", "xlsx", "parquet", "jsonl"])
     args = parser.parse_args()
     with threadpool_limits(1):
