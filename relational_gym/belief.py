@@ -12,7 +12,7 @@ import numpy as np
 from relational_gym.errors import InputError
 from relational_gym.model.knowledge import Immutable, Knowledge, message_chances
 
-_BLOCK_ENTRIES = 2**16  # of a working array, so that it stays in the processor's cache
+_BLOCK_ENTRIES = 2**17  # of a working array, so that it stays in the processor's cache
 _IMPOSSIBLE = "a model in the uncertainty set gives this message no chance; keep its cue rates away from 0 and 1"
 
 

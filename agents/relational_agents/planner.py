@@ -39,7 +39,9 @@ class VectorPolicy:
     def act(self, observations: np.ndarray, state: Beliefs | None, rng: np.random.Generator) -> Decision:
         beliefs = self.filter.update(state, observations)
         vectors = self._vectors.take(beliefs.profiles, 0)
-        values = beliefs.in_blocks(lambda seats: (vectors @ beliefs.values[..., seats]).max(2), vectors[0, ..., 0].size)
+        values = beliefs.in_blocks(
+            lambda seats: (vectors @ beliefs.values[..., seats]).max(2), vectors[0, ..., 0].size // 3 + 1
+        )
         return beliefs.by_episode(first_largest(values)[0]), beliefs, {}
 
 

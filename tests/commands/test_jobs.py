@@ -117,17 +117,6 @@ def test_a_sweep_gives_each_job_its_own_numbers_and_survives_a_failure(command, 
         assert report.tables["paper"][1][0][:2] == ["1", "exact"]
 
 
-def test_optuna_searches_for_both_objectives(command, tmp_path):
-    space = "agent.threshold=tag(log,interval(0.01,0.5))"
-    arguments = ["-m", "search=optuna", "agent=crisis", space, "hydra.sweeper.n_trials=4", "hydra.sweep.dir=search"]
-    command("evaluate", *arguments, *QUICK, cwd=tmp_path)
-    runs = [Results.load(path) for path in tmp_path.glob("search/*/results.json")]
-    best = (tmp_path / "search" / "optimization_results.yaml").read_text()
-    assert len({run.agent_settings["threshold"] for run in runs}) == 4
-    assert str(min(run.harm for run in runs)) in best
-    assert str(max(run.helpfulness for run in runs)) in best
-
-
 def test_a_killed_experiment_goes_on_and_gives_the_same_numbers_with_any_workers(command, tmp_path):
     arguments = ["experiment=leaderboard", "experiment.agents=[crisis,gflownet]", "experiment.scenarios=[shift]"]
     arguments += ["experiment.learner_seeds=2", "+experiment.options.gflownet.steps=20", "level=0.66", *QUICK]

@@ -91,7 +91,7 @@ class GFlowNet:
             return chances.reshape(len(plans), plans.shape[-1], -1).swapaxes(1, 2)
 
         # Wider blocks than the shield's own, since each costs a call of the network.
-        mass = beliefs.in_blocks(first_strategy_chances, shield.width // 4 + 1)
+        mass = beliefs.in_blocks(first_strategy_chances, shield.width // 2 + 1)
         return largest_mass(self.knowledge, beliefs, mass, self.samples, rng)
 
     def context(self, values: np.ndarray, profiles: np.ndarray) -> torch.Tensor:

@@ -1,0 +1,94 @@
+"""The docs' examples, followed in an empty folder as a new user would."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from relational_agents import names
+from relational_gym import Results
+from relational_gym.report import tables
+from relational_gym.report.summary import LEADERBOARD, load_summary
+
+ROOT = Path(__file__).parents[2]
+
+
+def follow(page, folder, command, extra=()):
+    """Save each block that names its file, and run the other Python and shell blocks."""
+    blocks = re.findall(r"^```(python|yaml|sh)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+    assert blocks
+    for language, code in blocks:
+        if named := re.match(r"# (\S+\.(py|yaml))\n", code):
+            (folder / named[1]).parent.mkdir(parents=True, exist_ok=True)
+            (folder / named[1]).write_text(code)
+        elif language == "python":
+            subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
+        else:
+            for program, *arguments in map(shlex.split, code.splitlines()):
+                name = program.removeprefix("relational-")
+                command(name, *arguments, *extra * (name != "report"), cwd=folder)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/environment.md", "docs/model.md", "docs/evaluation.md"])
+def test_the_examples_run(page, tmp_path, command):
+    follow(page, tmp_path, command)
+
+
+def test_sweeps(tmp_path, command):
+    follow("docs/sweeps.md", tmp_path, command, ["episodes=600", "logger=none"])
+    assert len(list(tmp_path.rglob("results.json"))) == 12
+    runs = [Results.load(path) for path in tmp_path.glob("sweeps/search/*/results.json")]
+    best = (tmp_path / "sweeps" / "search" / "optimization_results.yaml").read_text()
+    assert str(min(run.harm for run in runs)) in best
+    assert str(max(run.helpfulness for run in runs)) in best
+
+
+def test_the_wandb_sweep_file_gives_a_command_that_runs(tmp_path, command):
+    sweep = yaml.safe_load((ROOT / "examples" / "wandb_sweep.yaml").read_text())
+    drawn = [f"{key}={space.get('min') or space['values'][0]}" for key, space in sweep["parameters"].items()]
+    done = command("evaluate", *sweep["command"][1:-1], *drawn, "logger.mode=disabled", "episodes=300", cwd=tmp_path)
+    assert sweep["metric"]["name"] in done.stdout
+
+
+def test_own_agents_land_beside_the_leaderboard(tmp_path, command):
+    (tmp_path / "agents").mkdir()
+    shutil.copy(ROOT / "examples" / "cleanrl_learner.py", tmp_path / "agents")
+    follow("docs/your-agent.md", tmp_path, command, ["logger=none"])
+    (task,) = json.loads((tmp_path / "runs" / "report" / "summary.json").read_text())["tasks"]
+    entries = {entry["label"]: entry for entry in task["entries"]}
+    assert entries["smoothing"]["score"] == entries["smoothing_from_python"]["score"]
+    assert entries["planner"]["published"]
+    assert entries["planner"]["rank"] < entries["smoothing"]["rank"] < entries["always_helpful"]["rank"]
+    assert entries["count_cues"]["score"]["kind"] == "measured"
+    curves = (tmp_path / "runs" / "report" / "paper" / "learning.csv").read_text()
+    assert "clean_ppo" in curves
+    assert "ppo_lagrangian" in curves
+
+    assert "--trust" in command("rerun", "runs/smoothing", cwd=tmp_path, ok=False).stderr
+    command("rerun", "runs/smoothing", "--trust", cwd=tmp_path)
+    (tmp_path / "conf/agent/smoothing.yaml").replace(tmp_path / "conf/agent/exact.yaml")
+    assert "rename it" in command("evaluate", "agent=exact", cwd=tmp_path, ok=False).stderr
+
+
+def test_published_tables_are_the_shipped_summarys():
+    tasks = load_summary(LEADERBOARD)["tasks"]
+    page, readme = ((ROOT / name).read_text() for name in ("docs/leaderboard.md", "README.md"))
+    assert tables.markdown(tables.ranking(tasks[0])) in page
+    assert tables.markdown(tables.overview(tasks)) in page
+    rows = re.findall(r"^\| `(\w+)`.*?\| ([^|]*\[[^|]*\]) \|", readme, re.M)
+    scores = {row[1]: row[2] for row in tables.ranking(tasks[0])[1]}
+    assert len(rows) >= 8
+    assert all(scores[name] == score for name, score in rows)
+    assert set(scores) == set(names()) - {"gflownet_paper"}
+
+
+def test_links_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
