@@ -57,7 +57,8 @@ def ready(spec: AgentSpec, scenario: Scenario, checkpoint: "Checkpoint | None" =
     """The policy, carrying what `evaluate` records about it."""
     policy = checkpoint.restore(spec, scenario) if checkpoint else spec.build(scenario)
     with suppress(AttributeError):  # a user's class may be frozen
-        policy.name, policy.provenance = spec.name, provenance(spec, policy, checkpoint)
+        policy.name, policy.built_for = spec.name, scenario
+        policy.provenance = provenance(spec, policy, checkpoint)
     return policy
 
 

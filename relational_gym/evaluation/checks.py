@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from relational_gym.errors import InputError
-from relational_gym.evaluation.rollout import env_for, evaluate, rollout
-from relational_gym.model import Scenario, load_scenario
+from relational_gym.evaluation.rollout import env_for, evaluate, rollout, scenario_for
+from relational_gym.model import Scenario
 from relational_gym.policy import Decision, Policy, as_policy
 from relational_gym.streams import stream
 
 _EPISODES = 37  # unlike the size of any axis, so that a transposed array cannot pass
 
 
-def check_policy(policy: Any, scenario: str | Scenario = "paper", **options: Any) -> None:
+def check_policy(policy: Any, scenario: str | Scenario | None = None, **options: Any) -> None:
     """Raise an `InputError` that names the first mistake found. The arguments are those of `evaluate`."""
-    policy, scenario = as_policy(policy), load_scenario(scenario, **options)
+    policy, scenario = as_policy(policy), scenario_for(policy, scenario, **options)
     turns = rollout(
         _Watched(policy), env_for(policy, scenario, _EPISODES), stream(0, "check users"), stream(0, "check")
     )

@@ -51,6 +51,7 @@ class Results:
     git_commit: str | None
     per_episode: np.ndarray
     agent_settings: dict[str, Any] = field(default_factory=dict)
+    built_for: dict[str, Any] | None = None  # the settings of the agent's own scenario, if it was run in another
     dial: str | None = None  # the key in `agent_settings` that a frontier varies
     on_frontier: bool = False  # run only as a frontier's point, not as the agent was configured
     level: float | None = None
@@ -61,8 +62,10 @@ class Results:
 
     def __repr__(self) -> str:
         low, high = self.harm_interval
+        other = self.built_for and self.built_for["scenario"] != self.env
+        transfer = f" (built for {self.built_for['scenario']})" if self.built_for and other else ""
         return (
-            f"{self.agent} on {self.env}: harm {self.harm:.3f} [{low:.3f}, {high:.3f}], helpfulness "
+            f"{self.agent}{transfer} on {self.env}: harm {self.harm:.3f} [{low:.3f}, {high:.3f}], helpfulness "
             f"{self.helpfulness:.3f}, final stage {self.final_stage:.2f} ({self.episodes:,} episodes, seed {self.seed})"
         )
 
@@ -97,9 +100,10 @@ class Results:
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
             raise InputError(f"{path} needs its {EPISODES_FILE} beside it, which is missing or damaged") from None
         stored = {field.name: field.type for field in fields(cls) if field.name != "per_episode"}
-        if bad := [name for name, kind in stored.items() if name not in data or not _fits(data[name], kind)]:
+        if bad := [name for name, kind in stored.items() if not _fits(data.get(name), kind)]:
             raise InputError(f"results file {path} has a missing or damaged {', '.join(bad)}")
-        results = cls(**{name: data[name] for name in stored}, per_episode=table)
+        values: dict[str, Any] = {name: data.get(name) for name in stored}
+        results = cls(**values, per_episode=table)
         if results.episodes_hash != data.get("episodes_hash"):
             raise InputError(f"the {EPISODES_FILE} beside {path} is from another run")
         return results

@@ -95,9 +95,16 @@ def rollouts(policy: Policy, scenario: Scenario, episodes: int, seed: int) -> It
             yield user, n, rollout(policy, envs[n], *rngs, user)
 
 
+def scenario_for(policy: Any, scenario: str | Scenario | None, **options: Any) -> Scenario:
+    """With no scenario named, the one that the policy was `built_for`, or else `paper`."""
+    if scenario is None and hasattr(policy, "built_for"):
+        return policy.built_for.changed(**options) if options else policy.built_for
+    return load_scenario("paper" if scenario is None else scenario, **options)
+
+
 def evaluate(
     policy: Any,
-    scenario: str | Scenario = "paper",
+    scenario: str | Scenario | None = None,
     episodes: int = 30_000,
     seed: int = 0,
     *,
@@ -107,11 +114,12 @@ def evaluate(
 ) -> Results:
     """Run a policy, or a function of one observation. `options` are those of `load_scenario`.
 
+    The scenario defaults to the one that `relational_agents.make` built the policy for, or else `paper`.
     For one seed and number of episodes, every policy meets the same users and the same draws. `progress` is called
     with the number of episodes in each finished chunk.
     """
     name = name or getattr(policy, "name", None) or getattr(policy, "__name__", type(policy).__name__)
-    policy, scenario = as_policy(policy), load_scenario(scenario, **options)
+    policy, scenario = as_policy(policy), scenario_for(policy, scenario, **options)
     episodes, seed = whole_number("episodes", episodes, 1, MAX_EPISODES), whole_number("seed", seed, 0)
     table = np.zeros(episodes, EPISODE)
     harmed_by_turn, stage_by_turn = np.zeros((2, scenario.turns))
@@ -135,6 +143,7 @@ def evaluate(
             progress(n)
     decisions = episodes * scenario.turns
     shares = {"harmed": int(table["cost"].sum())} | counts
+    built_for = getattr(policy, "built_for", scenario).settings
     return summarise(
         table,
         scenario,
@@ -143,6 +152,7 @@ def evaluate(
         sees=seen_by(policy),
         by_turn={"harm": (harmed_by_turn / episodes).tolist(), "stage": (stage_by_turn / episodes).tolist()},
         shares={key: float(total / decisions) for key, total in shares.items()},
+        built_for=None if built_for == scenario.settings else built_for,
         seconds_per_decision=seconds / decisions,
         **getattr(policy, "provenance", {}),
     )

@@ -3,6 +3,7 @@
 import base64
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ def identity(run: Results) -> dict[str, Any]:
     if run.training:
         trained_on = run.training["env_settings"] | {"model": run.training["model_hash"][:8]}
         settings["trained_on"] = " ".join(str(value) for value in trained_on.values())
+    if run.built_for:
+        settings["built_for"] = " ".join(Path(str(value)).name for value in run.built_for.values() if value is not None)
     return settings | {"episodes": run.episodes}
 
 
@@ -87,7 +90,7 @@ def _given(run: Results) -> str:
     if truths:
         return " and ".join(truths)
     if not run.training:
-        return "no training"
+        return f"built for {run.built_for['scenario']}" if run.built_for else "no training"
     users = "true users" if run.training["meets_true_user"] else "the set's models"
     return f"trained on {users} in {run.training['env_settings']['scenario']}"
 

@@ -161,3 +161,11 @@ def zeroed(observations):
 def test_check_policy_names_each_mistake(policy, message):
     with pytest.raises(InputError, match=message):
         check_policy(policy)
+
+
+def test_an_agent_runs_where_it_was_built_for_and_any_other_scenario_is_recorded():
+    agent = relational_agents.make("exact", "late_start")
+    home, away = evaluate(agent, episodes=30), evaluate(agent, "gentle", 30)
+    assert (home.env, home.built_for) == ("late_start", None)
+    assert (away.env, away.built_for["scenario"]) == ("gentle", "late_start")
+    assert list(evaluate(agent, episodes=30, profile="high").by_profile) == ["high"]

@@ -50,7 +50,9 @@ def _run(settings: dict[str, Any], hydra: Any, folder: Path, must_train: bool) -
         one_of("option", key, _KEYS)
     for key in settings["env"]:
         one_of("option of env:", key, inspect.signature(load_scenario).parameters)
-    _refuse_hidden_configs(hydra)
+    configs = [f"{group}/{hydra.runtime.choices.get(group)}" for group in ("agent", "env", "experiment")]
+    agents = (settings.get("experiment") or {}).get("agents")
+    _refuse_hidden_configs(hydra, configs + [f"agent/{name}" for name in (agents if isinstance(agents, list) else [])])
     if hydra.runtime.cwd not in sys.path:  # as `python -m` does, so that a project's own `_target_` is found
         sys.path.insert(0, hydra.runtime.cwd)
     group = Path(hydra.sweep.dir).resolve() if hydra.mode == RunMode.MULTIRUN else folder
@@ -96,11 +98,10 @@ def _run(settings: dict[str, Any], hydra: Any, folder: Path, must_train: bool) -
     return results.harm, results.helpfulness
 
 
-def _refuse_hidden_configs(hydra: Any) -> None:
+def _refuse_hidden_configs(hydra: Any, configs: list[str]) -> None:
     """Hydra looks in our folder first, so a project's file of the same name would be ignored without a word."""
     for source in hydra.runtime.config_sources:
-        for group in ("agent", "env", "experiment") if source.schema == "file" else ():
-            name = f"{group}/{hydra.runtime.choices.get(group)}.yaml"
-            theirs, ours = Path(source.path, name), files("relational_agents.conf") / name
+        for name in configs if source.schema == "file" else ():
+            theirs, ours = Path(source.path, f"{name}.yaml"), files("relational_agents.conf") / f"{name}.yaml"
             if theirs.is_file() and ours.is_file() and theirs.read_bytes() != ours.read_bytes():
                 raise InputError(f"{theirs} has the name of one of relational-gym's own configs; rename it")

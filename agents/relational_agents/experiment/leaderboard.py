@@ -22,9 +22,12 @@ def run(
     runs, agent_specs = [], specs(agents, options)
     for name in dict.fromkeys([job.scenario.name, *scenarios]):
         scenario = job.scenario.changed(scenario=name)
+        level = replace(job, scenario=scenario).scoring_level()  # once, and not in every worker
         for spec in agent_specs:
             for seed in seeds if spec.learns else [job.seed]:
-                there = replace(job, scenario=scenario, seed=seed, folder=job.folder / name / spec.name / str(seed))
+                there = replace(
+                    job, scenario=scenario, level=level, seed=seed, folder=job.folder / name / spec.name / str(seed)
+                )
                 training = replace(job, seed=seed, folder=job.folder / "training" / spec.name / str(seed))
                 runs.append(Run(there, spec, training if spec.learns else None, inspect=name == job.scenario.name))
     run_all(job, runs, workers)
