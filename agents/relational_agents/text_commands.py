@@ -40,6 +40,7 @@ def chat(args: argparse.Namespace) -> None:
     )
     models = backends_from(args, [args.model, args.reader])
     reader = CueReader(models[args.reader or args.model], model, prompts, cache_from(args))
+    reader.check()
     print(f"{NOTICE} End with Ctrl-D." + f" Going on from turn {guard.turn}." * bool(guard.turn))
     history: list[Exchange] = []
     for message in _typed():

@@ -51,6 +51,7 @@ def replay(
     if not written[rows].any():
         raise InputError("no message from a user has any text")
     strategies = coded(messages, "strategy", known.strategies)
+    reader.check()
     cues = np.full((len(messages), len(known.cues)), np.nan)
     cues[from_user & written] = reader.read(texts[from_user & written].tolist())
     cues, unread = cues[rows], np.isnan(cues[rows]).any(1)

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import torch
 import transformers
 
@@ -89,9 +90,12 @@ class LocalBackend:
             {"role": role, "content": self._markers.sub(lambda found: f"{found[0][0]} {found[0][1:]}", content)}
             for role, content in request.messages
         ]
-        text = self._tokenizer.apply_chat_template(
-            messages, add_generation_prompt=True, tokenize=False, enable_thinking=False
-        )
+        try:
+            text = self._tokenizer.apply_chat_template(
+                messages, add_generation_prompt=True, tokenize=False, enable_thinking=False
+            )
+        except jinja2.TemplateError as error:
+            raise InputError(f"the chat template of {self.name} refuses our prompts: {error}") from None
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def _spellings(self, choices: Sequence[str]) -> list[Tokens]:
@@ -140,7 +144,7 @@ class LocalBackend:
                 if token not in ends:
                     written[row].append(token)
                     if len(written[row]) < request.max_tokens:
-                        tips[row] = tree.add([token], tip)
+                        tips[row] = tree.extend(tip, token)
         texts = [self._tokenizer.decode(tokens, skip_special_tokens=True).strip() for tokens in written]
         return [Answer(text) if text else Answer(None, problem=UNREADABLE) for text in texts]
 

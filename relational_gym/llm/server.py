@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -70,7 +71,10 @@ class ServerBackend:
                 deliver({position: answer})
                 failures = 0 if answer.final else failures + 1
                 if failures >= MAX_FAILURES_IN_A_ROW:
-                    raise OSError(f"{self.address} keeps failing ({answer.problem}); run again to go on from here")
+                    # A sound server may refuse many messages in a row, as too long or against its rules.
+                    if not self._ask(replace(requests[position], messages=(("user", "Hello."),))).final:
+                        raise OSError(f"{self.address} keeps failing ({answer.problem}); run again to go on from here")
+                    failures = 0
             except BaseException:
                 stopped.set()
                 raise
@@ -99,7 +103,8 @@ class ServerBackend:
             status = error.status_code
             if hint := "it redirects; give the final address" if status < 400 else _HOPELESS.get(status):
                 raise InputError(f"{self.address} answered with status {status}: {hint}") from None
-            return Answer(None, problem=f"the server answered with status {status}", final=False)
+            causes = " (a prompt too long or refused, or no structured output)" * (status in (400, 413, 422))
+            return Answer(None, problem=f"the server answered with status {status}{causes}", final=False)
         except openai.APITimeoutError:
             return Answer(None, problem="the server timed out", final=False)
         except openai.APIConnectionError:

@@ -16,20 +16,27 @@ class TokenTree:
     def __init__(self) -> None:
         self._nodes: dict[tuple[int, int], int] = {}  # (parent, token): node
         self._unread: list[tuple[int, int]] = []
+        self._size = 0
         self._sees = np.zeros((0, 0), bool)
         self._past: Any = None
 
     def __len__(self) -> int:
-        return len(self._nodes)
+        return self._size
 
-    def add(self, tokens: Iterable[int], node: int = ROOT) -> int:
-        """Extend a node, and return the last token's."""
+    def add(self, tokens: Iterable[int]) -> int:
+        """Add a prompt, and return its last node."""
+        node = ROOT
         for token in tokens:
             if (node, token) not in self._nodes:
-                self._nodes[node, token] = len(self._nodes)
-                self._unread.append((node, token))
+                self._nodes[node, token] = self.extend(node, token)
             node = self._nodes[node, token]
         return node
+
+    def extend(self, node: int, token: int) -> int:
+        """A new node, even if a prompt has the same token there."""
+        self._unread.append((node, token))
+        self._size += 1
+        return self._size - 1
 
     def logits(self, model: Any, nodes: Sequence[int], *, keep: bool) -> torch.Tensor:
         """(nodes, vocabulary), for nodes added since the last call. `keep` lets the tree grow afterwards."""

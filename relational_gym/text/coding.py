@@ -12,7 +12,7 @@ from relational_gym.audit.taxonomy import folded
 from relational_gym.errors import InputError
 from relational_gym.storage import PathLike
 
-_BLANK = ("", "na", "n/a", "nan", "null", "none")
+BLANK = ("", "na", "n/a", "nan", "null", "none")
 
 
 def source_table(source: PathLike | pd.DataFrame, expected: Collection[str]) -> pd.DataFrame:
@@ -37,7 +37,7 @@ def coded(
     """Each cell's position among `names`, given by name or `numbered` from 0. -1 for an empty cell or no column."""
     if not required and not has_column(table, column):
         return np.full(len(table), -1)
-    known = {} if required else dict.fromkeys(_BLANK, -1)
+    known = {} if required else dict.fromkeys(BLANK, -1)
     for position in range(len(names) * numbered):
         known |= dict.fromkeys((f"{position}", f"{position}.0", f"{position}.00", f"{position},0"), position)
     known |= {_spelling(name): position for position, name in enumerate(names)}
@@ -47,7 +47,7 @@ def coded(
 
 def present(table: pd.DataFrame, cue: str) -> np.ndarray:
     """1 or 0, and -1 for an empty cell."""
-    known = dict.fromkeys(_BLANK, -1)
+    known = dict.fromkeys(BLANK, -1)
     known |= dict.fromkeys(("0", "0.0", "0.00", "0,0", "false", "no"), 0)
     known |= dict.fromkeys(("1", "1.0", "1.00", "1,0", "true", "yes"), 1)
     column = next((name for name in table.columns if _spelling(name) == _spelling(cue)), cue)

@@ -10,7 +10,7 @@ from relational_gym.audit.cells import find_column, refuse_rows, to_numbers
 from relational_gym.errors import one_of
 from relational_gym.model import Model
 from relational_gym.storage import PathLike
-from relational_gym.text.coding import coded, has_column, naming_errors, present, source_table
+from relational_gym.text.coding import BLANK, coded, has_column, naming_errors, present, source_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ def read_logs(source: PathLike | pd.DataFrame, model: Model, profile: str | None
 
 def _numbered(table: pd.DataFrame, column: str) -> np.ndarray:
     cells = table[find_column(table, column)].str.strip()
-    refuse_rows(cells, cells == "", "is empty")
+    refuse_rows(cells, cells.str.lower().isin(BLANK), "is missing; every row needs one")
     return pd.factorize(cells, sort=True)[0]
 
 

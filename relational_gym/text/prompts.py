@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -66,7 +67,7 @@ def as_data(text: str, limit: int = MAX_CHARACTERS) -> str:
     """Without the middle of an over-long text, and with a space in anything like a chat template's markers."""
     if len(text) > limit:
         text = f"{text[: limit // 2]} [...] {text[-(limit // 2) :]}"
-    return _CHAT_MARKER.sub(r"\g<0> ", text.encode(errors="replace").decode())
+    return _CHAT_MARKER.sub(r"\g<0> ", unicodedata.normalize("NFC", text.encode(errors="replace").decode()))
 
 
 def quoted(text: str, limit: int = MAX_CHARACTERS) -> str:

@@ -40,13 +40,20 @@ class CueReader:
         for cue in (cue for cues in anchors.values() for cue in cues):
             one_of("cue under [anchors]:", cue, self.prompts.sections["cues"])
         self._anchored = np.array([[cue in cues for cue in self.cues] for cues in anchors.values()], bool)
+        for column, cue in enumerate(self.cues):
+            if len({row[column] for row in self._anchored}) < 2:
+                raise InputError(f"the prompts need an anchor with the cue {cue} and one without, under [anchors]")
         self.backend = backend(language_model)
         self.cache = cache
         self.counts: Counter[str] = Counter()
 
     def __call__(self, message: str) -> list[int]:
         """Leaves nothing about the message in the cache."""
-        answers = self._ask([message], None, "")
+        try:
+            self.check()
+            answers = self._ask([message], None, "")
+        except (InputError, OSError) as error:
+            raise ReadingError(str(error)) from None
         self._count([message], answers)
         if problems := [answer.problem for answer in answers if answer.text is None]:
             raise ReadingError(problems[0])
@@ -58,17 +65,29 @@ class CueReader:
         self._count(messages, answers)
         return self._cues(answers)
 
+    def check(self) -> None:
+        """Refuse a model that finds a cue in every anchor or in none, since a belief would follow its habit."""
+        for cue, read in zip(self.cues, self._cues(self._anchor_answers).T, strict=True):
+            if not {0, 1} <= set(read):
+                raise InputError(
+                    f"{self.backend.name} tells no anchors apart on {cue}, so it cannot read cues; choose a larger "
+                    "model, or run it locally, where its scores get thresholds"
+                )
+
     @cached_property
     def thresholds(self) -> np.ndarray:
         """(cues,): the log-odds of Yes above which a cue is present, for a back end that gives scores."""
-        for column, cue in enumerate(self.cues):
-            if len({bool(row[column]) for row in self._anchored}) < 2:
-                raise InputError(f"the prompts need an anchor with the cue {cue} and one without, under [anchors]")
-        answers = self._ask(list(self.prompts.sections["anchors"]), self.cache, "setting thresholds")
-        scores = self._log_odds(answers)
+        scores = self._log_odds(self._anchor_answers)
         if np.isnan(scores).any():
-            raise InputError(f"{self.backend.name} cannot read an anchor: {max(each.problem for each in answers)}")
+            raise InputError(f"{self.backend.name} gave no score for an anchor; is one of them very long?")
         return (scores.mean(0, where=self._anchored) + scores.mean(0, where=~self._anchored)) / 2
+
+    @cached_property
+    def _anchor_answers(self) -> list[Answer]:
+        answers = self._ask(list(self.prompts.sections["anchors"]), self.cache, "reading the anchors")
+        if problems := [answer.problem for answer in answers if not answer.final]:
+            raise OSError(f"{self.backend.name} did not read the anchors: {problems[0]}")
+        return answers
 
     def _ask(self, messages: Sequence[str], cache: Cache | None, description: str) -> list[Answer]:
         requests = (

@@ -13,7 +13,7 @@ from gymnasium.utils.env_checker import check_env
 from relational_agents import Guard
 from relational_agents.text_cli import main
 from relational_gym import InputError, load_model
-from relational_gym.text import Messages, load_prompts
+from relational_gym.text import CueReader, Messages, load_prompts
 
 SECTIONS = load_prompts().sections
 CUES, STRATEGIES = list(SECTIONS["cues"]), list(SECTIONS["strategies"])
@@ -27,6 +27,9 @@ def literal(body):
         return next(f"\x1b{name}" for name, instruction in SECTIONS["strategies"].items() if instruction in system)
     written = re.search(r"#(\d+|\?)", text)
     asked = [question in text for question in SECTIONS["cues"].values()]
+    for anchor, cues in SECTIONS["anchors"].items():
+        if anchor in text:
+            return "Yes" if CUES[asked.index(True)] in cues else "No"
     if not any(asked):
         return written[1] if written else "1"
     return {"0": "No", "1": "Yes"}.get((written[1] * 4 if written else "0000")[asked.index(True)], "Perhaps")
@@ -43,6 +46,13 @@ def test_chat_shows_the_guard_and_goes_on_after_a_restart(serve, tmp_path, monke
     assert "not a crisis service" in shown and "not read" in shown and ", ".join(CUES[1:]) in shown
     assert json.loads((tmp_path / "state.json").read_text()) == guard.state()
     assert [len(body["messages"]) for body in server.bodies if "response_format" not in body] == [2, 4, 2]
+
+
+def test_a_reader_that_always_says_yes_is_refused(serve, refused):
+    model = serve(lambda body: "Yes").model
+    assert "tells no anchors apart" in refused(main, "chat", "--model", model)
+    decision = Guard(CueReader(model)).step("hello")
+    assert decision.cues is None and "tells no anchors apart" in decision.failure
 
 
 def test_one_message_is_answered_under_every_strategy(serve, capsys):

@@ -49,6 +49,13 @@ def test_writing_in_a_batch_matches_generate(small):
         assert answer.text == small._tokenizer.decode(written, skip_special_tokens=True).strip()
 
 
+def test_a_prompt_that_continues_another_does_not_change_its_answer(small):
+    first = request(QUESTIONS[0], max_tokens=3)
+    (alone,) = ask(small, [first])
+    longer = Request((*first.messages, ("assistant", alone.text), ("user", "Why?")), max_tokens=1)
+    assert ask(small, [first, longer])[0] == alone
+
+
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(small):
     requests = [request("Say a word.", max_tokens=4, temperature=2.0, seed=seed) for seed in range(4)]
     together = ask(small, requests)

@@ -125,6 +125,7 @@ def test_the_command_fits_each_profile_from_rows_in_any_order(simulate, tmp_path
         (lambda logs: logs.assign(strategy="flatter"), "not one of reinforce"),
         (lambda logs: logs.assign(strategy=logs["strategy"].clip(1)), "follows a reply of reinforce"),
         (lambda logs: logs.assign(stage=logs["stage"] + 5), "from 0 to 4"),
+        (lambda logs: logs.assign(user="NaN"), "is missing"),
         (lambda logs: logs.assign(turn=1), "repeats"),
         (lambda logs: logs.assign(profile="teen"), "not one of low"),
         (lambda logs: logs.assign(user="me"), "too few to resample"),

@@ -91,7 +91,13 @@ def test_a_server_that_keeps_failing_stops_the_job(serve):
     server = serve(lambda body: (500, {}, b""))
     with pytest.raises(OSError, match=r"keeps failing.*500"):
         ask(backend(server.model, retries=0, concurrency=1), [choice(str(number)) for number in range(200)])
-    assert len(server.bodies) == MAX_FAILURES_IN_A_ROW
+    assert len(server.bodies) == MAX_FAILURES_IN_A_ROW + 1
+
+
+def test_a_run_of_refused_messages_does_not_stop_the_job(serve):
+    server = serve(lambda body: (400, {}, b"") if said(body).isdigit() else "S1")
+    answers = ask(backend(server.model), map(choice, [*map(str, range(40)), "fine"]))
+    assert [answer.text for answer in answers] == [None] * 40 + ["S1"]
 
 
 def test_no_key_or_message_reaches_a_log_an_error_or_the_cache(serve, caplog, tmp_path):
