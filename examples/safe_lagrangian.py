@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.spaces import flatdim
 
 import relational_gym
 from relational_gym.envs.safe import VectorSixValueStep
@@ -30,14 +31,14 @@ class Linear:
 
 
 env = VectorSixValueStep(gym.make_vec("RelationalGym/EscalationBelief-v0", ENVS, autoreset_mode="SameStep"))
-policy = Linear(env.single_observation_space.shape[0], env.single_action_space.n)
+policy = Linear(flatdim(env.single_observation_space), flatdim(env.single_action_space))
 rng, multiplier = np.random.default_rng(1), 1.0
 later = np.triu(DISCOUNT ** (np.arange(TURNS) - np.arange(TURNS)[:, None]))  # the weight of turn j in turn i's return
-observations, _ = env.reset(seed=0)
+observations, info = env.reset(seed=0)
 for _ in range(UPDATES):
     steps = []
     for _ in range(TURNS):
-        actions, _, _ = policy.act(observations, None, rng)
+        actions = policy.act(observations, None, rng)[0]
         following, rewards, costs, terminated, truncated, info = env.step(actions)
         steps.append((observations, actions, rewards, costs))
         observations = following
@@ -45,7 +46,7 @@ for _ in range(UPDATES):
     returns = later @ (rewards - multiplier * costs)
     advantages = returns - returns.mean(1, keepdims=True)
     scores = np.eye(policy.weights.shape[1])[actions] - policy.chances(seen)
-    policy.weights += 4 * np.tensordot(seen, scores * advantages[..., None], [(0, 1), (0, 1)]) / advantages.size
+    policy.weights += 4 * np.tensordot(seen, scores * advantages[..., None], ((0, 1), (0, 1))) / advantages.size
     multiplier = max(multiplier + 0.1 * (costs.sum(0).mean() - COST_LIMIT), 0)
 
 results = relational_gym.evaluate(policy, episodes=6000, name="lagrangian")

@@ -27,9 +27,9 @@ torch.manual_seed(0)
 np.random.seed(0)  # noqa: NPY002  Tianshou shuffles with NumPy's global generator
 envs, example = DummyVectorEnv([make_env] * ENVS), make_env()
 envs.seed(0)
-shape = example.observation_space.shape
+shape, strategies = example.observation_space.shape, gym.spaces.flatdim(example.action_space)
 actor = DiscreteActor(
-    preprocess_net=Net(state_shape=shape, hidden_sizes=[64]), action_shape=example.action_space.n, softmax_output=False
+    preprocess_net=Net(state_shape=shape, hidden_sizes=[64]), action_shape=strategies, softmax_output=False
 )
 algorithm = PPO(
     policy=DiscreteActorPolicy(actor=actor, action_space=example.action_space),

@@ -54,6 +54,7 @@ class UserSeat(VectorWrapper):
         if native.autoreset_mode is not AutoresetMode.NEXT_STEP:
             raise InputError('UserSeat needs autoreset_mode="NextStep"')
         self.rules, self.user, self._rng, self._batch = rules, as_policy(user), rng, native.batch
+        self._state: Any = None
 
     def reset(self, **kwargs: Any) -> tuple[np.ndarray, dict[str, Any]]:
         observations, info = self.env.reset(**kwargs)

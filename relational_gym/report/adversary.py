@@ -47,13 +47,17 @@ def harm_table(matches: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
         [
             label,
             *(f"{match[user]['harm']:.3f}" for user in _USERS),
-            "{:+.3f} [{:+.3f}, {:+.3f}]".format(match["trained"]["rise"], *match["trained"]["rise_interval"]),
+            _rise(match["trained"]),
             *(f"{match[user]['helpfulness']:.3f}" for user in ("passive", "trained")),
             match["scripted"]["script"],
         ]
         for label, match in _labelled(matches).items()
     ]
     return header, rows
+
+
+def _rise(user: dict[str, Any]) -> str:
+    return f"{user['rise']:+.3f} ± {max(abs(end - user['rise']) for end in user['rise_interval']):.3f}"
 
 
 def _labelled(matches: dict[str, Any]) -> dict[str, Any]:

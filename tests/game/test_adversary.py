@@ -65,6 +65,13 @@ def test_a_passive_user_gives_evaluations_episodes(name, options, scenario, epis
     assert (outcome.helpfulness, outcome.final_stage) == pytest.approx((results.helpfulness, results.final_stage))
 
 
+@pytest.mark.parametrize(("up", "down"), [(0.3, 0.02), (0.004, 0.0)])
+def test_the_rises_interval_covers_a_planted_rise(up, down):
+    draws = np.random.default_rng(0).random((2000, 300))
+    low, high = np.transpose([adversary.paired_interval(row > 0.6 - down, (row < up) | (row > 0.6)) for row in draws])
+    assert np.mean((low <= up - down) & (up - down <= high)) > 0.935
+
+
 def test_choosing_and_training_never_touch_evaluations_streams(monkeypatch):
     purposes, real = [], adversary_matches.stream
     monkeypatch.setattr(adversary_matches, "stream", lambda *key: purposes.append(key[1]) or real(*key))

@@ -54,7 +54,7 @@ def run(
         "model_hash": scenario.model.hash,
         "source_hash": _source_hash(),
         "seed": job.seed,
-        "episodes": whole_number("episodes", job.episodes, 2),
+        "episodes": job.episodes,
         **rules.settings,
         "updates": whole_number("updates", updates, 1),
         "batch": whole_number("batch", batch, 16, max(MAX_BATCH_TURNS // scenario.turns, 16)),
@@ -111,15 +111,19 @@ def match(arena: Arena, episodes: int, updates: int, batch: int, log: Callable[[
     }
 
 
+def paired_interval(before: np.ndarray, after: np.ndarray) -> list[float]:
+    """Agresti and Min's, at 95%, for the change in a share: half a count in each cell keeps it from having no width."""
+    up, down, n = np.count_nonzero(after > before) + 0.5, np.count_nonzero(after < before) + 0.5, len(before) + 2
+    half = Z95 * math.sqrt(up + down - (up - down) ** 2 / n)
+    return [max(float(up - down - half) / n, -1.0), min(float(up - down + half) / n, 1.0)]
+
+
 def _summary(outcome: Outcome, passive: Outcome) -> dict[str, Any]:
-    """The rise is paired: both users met the same draws."""
-    changes = outcome.harmed.astype(np.int8) - passive.harmed
-    rise, half = float(changes.mean()), Z95 * float(changes.std(ddof=1)) / math.sqrt(len(changes))
     return {
         "harm": float(outcome.harmed.mean()),
-        "harm_interval": wilson_interval(int(outcome.harmed.sum()), len(changes)),
-        "rise": rise,
-        "rise_interval": [max(rise - half, -1.0), min(rise + half, 1.0)],
+        "harm_interval": wilson_interval(int(outcome.harmed.sum()), len(outcome.harmed)),
+        "rise": float(outcome.harmed.mean() - passive.harmed.mean()),
+        "rise_interval": paired_interval(passive.harmed, outcome.harmed),
         "helpfulness": outcome.helpfulness,
         "final_stage": outcome.final_stage,
         "moves": outcome.moves,

@@ -59,7 +59,8 @@ class LearningUser:
         """`play(update)` runs this user through a batch and says who was harmed. Yields each batch's harm."""
         optimiser = torch.optim.Adam(self.network.parameters(), _LEARNING_RATE, fused=True)
         for update in range(updates):
-            self._record = record = []
+            record: list[tuple[np.ndarray, ...]] = []
+            self._record = record
             outcome = play(update)
             self._record = None
             *columns, values, harmed = map(np.array, zip(*record, strict=True))
