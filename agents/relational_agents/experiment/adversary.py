@@ -15,7 +15,7 @@ from relational_agents.experiment.adversary_learner import LearningUser
 from relational_agents.experiment.adversary_matches import Arena, Outcome, ScriptedUser
 from relational_agents.experiment.batches import specs
 from relational_agents.experiment.job import Job
-from relational_agents.experiment.runs import _source_hash
+from relational_agents.experiment.runs import source_hash
 from relational_agents.spec import AgentSpec
 from relational_agents.training import train
 from relational_agents.zoo import ready, with_checkpoint
@@ -52,7 +52,7 @@ def run(
         "env": scenario.name,
         "env_settings": scenario.settings,
         "model_hash": scenario.model.hash,
-        "source_hash": _source_hash(),
+        "source_hash": source_hash(),
         "seed": job.seed,
         "episodes": job.episodes,
         **rules.settings,

@@ -83,7 +83,7 @@ def _point(
     if earlier and checkpoint and earlier.checkpoint_hash != checkpoint.hash:
         raise InputError(f"{job.folder} holds results of another checkpoint; choose another folder")
     # Someone else's agent may depend on code and files that we cannot see, so it is always evaluated afresh.
-    same_code = earlier and earlier.versions.get("source") == _source_hash() and is_zoo_agent(spec.settings)
+    same_code = earlier and earlier.versions.get("source") == source_hash() and is_zoo_agent(spec.settings)
     if earlier and same_code and earlier.level == job.scoring_level():
         return earlier
     policy = ready(spec, job.scenario, checkpoint)
@@ -92,7 +92,7 @@ def _point(
     results = replace(
         results, **provenance(spec, policy, checkpoint), level=job.scoring_level(), on_frontier=on_frontier
     )
-    results.versions["source"] = _source_hash()
+    results.versions["source"] = source_hash()
     results.details |= details or {}
     measure: Callable[..., dict[str, Any]] | None = getattr(policy, "inspect", None)
     if inspect and measure:
@@ -120,7 +120,7 @@ def _earlier_run(job: Job, spec: AgentSpec) -> Results | None:
 
 
 @cache
-def _source_hash() -> str:
+def source_hash() -> str:
     """Of the code that a result depends on, so that a resumed run never mixes two versions."""
     gym, zoo = Path(relational_gym.__file__).parent, Path(__file__).parents[1]
     parts = [gym / part for part in ("", "model", "envs", "wrappers", "evaluation")]
