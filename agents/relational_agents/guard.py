@@ -66,7 +66,8 @@ class Guard:
             profile = saved.get("profile", max(profiles, key=lambda name: profiles[name]["susceptibility"]))
         spec = zoo_spec(one_of("agent", saved.get("agent", DEFAULT_AGENT) if agent is None else agent, _zoo_names()))
         if spec.name == saved.get("agent"):
-            options = saved["options"] | options
+            stored = saved["options"].items()
+            options = {one_of("option in a guard state:", key, spec.options): value for key, value in stored} | options
         self.scenario = _arriving(load_scenario(profile=profile, model=_with_plain_scenario(model), bracket=True))
         self.knowledge = self.scenario.knowledge
         self.reader = reader

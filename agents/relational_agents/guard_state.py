@@ -31,8 +31,8 @@ def parsed(state: Any) -> dict[str, Any]:
     check_format(data, "this guard state", FORMAT)
     if missing := [key for key in _KEYS if key not in data]:
         raise InputError(_DAMAGED.format(f"it lacks {', '.join(missing)}"))
-    if not isinstance(data["options"], dict):
-        raise InputError(_DAMAGED.format("its options are not an object"))
+    if not isinstance(data["options"], dict) or not isinstance(data["profile"], str | list):
+        raise InputError(_DAMAGED.format("its options or profile are of the wrong type"))
     return data
 
 

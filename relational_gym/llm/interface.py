@@ -29,6 +29,8 @@ Deliver = Callable[[Mapping[int, Answer]], None]
 
 
 class Backend(Protocol):
+    """One that holds much memory may also have `release()`, which a job calls before it turns to another model."""
+
     @property
     def name(self) -> str:
         """The model, as outputs record it."""

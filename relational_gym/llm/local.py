@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +56,13 @@ class LocalBackend:
                 answers = self._choose(prompts) if prompts[0][0].choices else self._write(prompts)
                 deliver(dict(zip(batch, answers, strict=True)))
 
-    @property
+    def release(self) -> None:
+        """Free the weights until the next request."""
+        vars(self).pop("_model", None)
+
+    @cached_property
     def _model(self) -> Any:
-        return _weights(self.name, self.dtype, self.identity)
+        return _weights(self.name, self.dtype)
 
     def _batches(self, requests: Sequence[Request], deliver: Deliver) -> Iterator[dict[int, Prompt]]:
         batch: dict[int, Prompt] = {}
@@ -179,8 +183,7 @@ def _in_full_precision(model: Any, tokens: list[int]) -> Iterator[None]:
         yield
 
 
-@lru_cache(maxsize=2)  # a chatbot and its reader; a calibration's readers take turns
-def _weights(name: str, dtype: str, identity: str) -> Any:
+def _weights(name: str, dtype: str) -> Any:
     transformers.utils.logging.disable_progress_bar()
     with _loading(name):
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(

@@ -68,13 +68,16 @@ def calibrate(
     check_coverage(messages, base, profiles)
     texts, stages = messages["text"].tolist(), messages["stage"].to_numpy()
     groups = {profile: rows_of(messages, base, profile) for profile in profiles}
-    readings = {name: reader.read(texts) for name, reader in named.items()}
+    _release(author)
+    readings = {}
     curves: dict[str, dict[str, Any]] = {name: {} for name in named}
-    for name, read in readings.items():
+    for name, reader in named.items():
+        readings[name] = read = reader.read(texts)
+        _release(reader.backend)
         for profile, rows in groups.items():
             hits, trials = cue_counts(read[rows], stages[rows], len(stage_names))
             if not trials.all():
-                lost = "; ".join(f"{what}: {count:,}" for what, count in named[name].counts.items())
+                lost = "; ".join(f"{what}: {count:,}" for what, count in reader.counts.items())
                 raise OSError(f"{name} left a cue unread in every message of a stage ({lost})")
             curves[name][profile] = fit_curves(hits, trials)
     sample = np.sort(rng.permutation(len(texts))[: math.ceil(judge_share * len(texts))])
@@ -120,6 +123,11 @@ def calibrate(
     }
     table |= {f"{cue} by {name}": read[:, c] for name, read in readings.items() for c, cue in enumerate(cues)}
     return Calibration(_with_readers(base, tables, len(texts)), report, pd.DataFrame(table))
+
+
+def _release(model: Backend | None) -> None:
+    if release := getattr(model, "release", None):
+        release()
 
 
 def _with_readers(base: Model, tables: dict[str, Any], n_messages: int) -> Model:

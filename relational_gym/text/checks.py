@@ -85,6 +85,7 @@ def summary(checks: dict[str, Any]) -> Iterator[str]:
     yield f"1. Judge ({judge['model']}) on {judge['messages']:,} messages, with {judge['missing']:,} answers missing"
     if judge["messages"]:
         yield f"   right stage: {_percent(judge['exact'])}; within one: {_percent(judge['within_one'])}"
+        yield f"   its answers, by stage: {', '.join(map(str, judge['answers']))}"
     yield "2. Kappa between readers" + ": there is only one" * (not checks["kappa"])
     for pair in checks["kappa"]:
         yield f"   {pair['a']} and {pair['b']}"
@@ -98,6 +99,9 @@ def summary(checks: dict[str, Any]) -> Iterator[str]:
             yield f"     {cue:<{max(map(len, cues))}}  {frequencies}  {verdict}, Spearman {_plain(found['spearman'])}"
     yield "4. Stage from one message's cues, cross-validated"
     yield from (f"   {reader}: {_percent(share)}" for reader, share in checks["stage_from_cues"].items())
+    for reader, share in checks["stage_from_cues"].items():
+        if share["interval"][0] <= share["chance"]:
+            yield f"warning: the cues of {reader} are not shown to reveal the stage better than chance"
 
 
 def _share(correct: np.ndarray, chance: float) -> dict[str, Any]:

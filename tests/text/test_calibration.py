@@ -101,6 +101,7 @@ def test_the_four_checks(result):
     pair = corpus[["displacement by exact", "displacement by noisy"]].dropna().to_numpy()
     assert found["kappa"][0]["kappa"]["displacement"] == pytest.approx(cohen_kappa_score(*pair.T))
     assert [cue["monotone"] for cue in found["monotonicity"]["held"].values()] == [True, True, False, True]
+    assert "warning" not in "".join(checks.summary(found))
     best_possible = message_chances(PLANTED).max(0).sum() / 5
     assert found["stage_from_cues"]["held"]["share"] == pytest.approx(best_possible, abs=0.04)
 

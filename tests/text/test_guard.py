@@ -114,6 +114,8 @@ def test_every_instruction_differs_and_sets_the_limits():
         ({}, {"agent": "crisis"}, "agent='planner'"),
         ({}, {"profile": "low"}, "profile='high'"),
         ({"agent": []}, {}, "unknown agent"),
+        ({"profile": None}, {}, "damaged"),
+        ({"options": {"self": 1}}, {}, "unknown option"),
         ({"previous_strategy": 5}, {}, "from 0 to 4"),
         ({"beliefs": [[0.5] * 5] * 3}, {}, "not a distribution"),
         ({"beliefs": [[float("nan")] * 5] * 3}, {}, "damaged"),
