@@ -16,8 +16,8 @@ Decision = tuple[np.ndarray, Any, dict[str, np.ndarray]]
 class Policy(Protocol):
     """Decides for n episodes at once.
 
-    An optional attribute `sees` asks for more than the raw observation: "beliefs" appends them, as
-    EscalationBelief-v0 does; "stage" then appends the true stage, and "profile" shows the true profile. Results of
+    An optional attribute `sees` asks for more than the raw observation: "beliefs" and "stage" append those, in
+    the order given, as the wrappers do, and "profile" shows the true profile. Results of
     a policy that sees either truth are marked as a reference.
     """
 
@@ -30,7 +30,10 @@ class Policy(Protocol):
 
 @dataclass(frozen=True)
 class Dial:
-    """The option that trades harm against helpfulness, and the values from which a frontier starts."""
+    """The option that trades harm against helpfulness, and the values from which a frontier starts.
+
+    If the values are all written as whole numbers, so are the refinements.
+    """
 
     name: str
     values: Sequence[float]
@@ -51,7 +54,14 @@ class FunctionPolicy:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self.sees = getattr(getattr(function, "func", function), "sees", ())
-        self._takes_rng = "rng" in inspect.signature(function).parameters
+        signature = inspect.signature(function)
+        self._takes_rng = "rng" in signature.parameters
+        try:
+            signature.bind(None, **{"rng": None} if self._takes_rng else {})
+        except TypeError as error:
+            raise InputError(
+                f"a function is called with one observation, and `rng` if it takes that: {error}"
+            ) from None
 
     def initial_state(self, n: int) -> None:
         return None

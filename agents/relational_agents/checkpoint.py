@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import pickle
 import zipfile
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -9,9 +10,10 @@ from typing import Any
 
 import torch
 
+from relational_agents.learner import Learner
 from relational_agents.spec import AgentSpec
 from relational_gym.errors import InputError
-from relational_gym.model import Knowledge, Scenario
+from relational_gym.model import Scenario
 from relational_gym.storage import PathLike, atomic, check_format
 
 FORMAT = 1
@@ -32,9 +34,16 @@ class Checkpoint:
     def save(self, path: PathLike) -> "Checkpoint":
         buffer = io.BytesIO()
         torch.save({"format": FORMAT} | {name: getattr(self, name) for name in _STORED}, buffer)
+        try:
+            torch.load(io.BytesIO(buffer.getvalue()), map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError:
+            raise InputError(
+                f"the state_dict of {self.agent} must hold only tensors and plain Python values, so that loading it "
+                "runs no code; convert NumPy arrays and numbers with .tolist()"
+            ) from None
         with atomic(path) as file:
             file.write(buffer.getvalue())
-        return Checkpoint.load(path)  # a state that could not be loaded later fails now, before long training
+        return replace(self, path=str(Path(path).resolve()), hash=hashlib.sha256(buffer.getvalue()).hexdigest())
 
     @classmethod
     def load(cls, path: PathLike) -> "Checkpoint":
@@ -64,8 +73,10 @@ class Checkpoint:
 
     def spec_for(self, spec: AgentSpec, chosen: Any = ()) -> AgentSpec:
         """`spec` with the options that training fixed. One that the user has `chosen` otherwise is refused."""
-        if self.settings.get("_target_") != spec.settings["_target_"]:
-            raise InputError(f"checkpoint {self.path} is for agent {self.agent}, not {spec.name}")
+        if (self.agent, self.settings.get("_target_")) != (spec.name, spec.settings["_target_"]):
+            raise InputError(
+                f"checkpoint {self.path} is for agent {self.agent}, not {spec.name} ({spec.settings['_target_']})"
+            )
         free = spec.decision_options
         fixed = {key: value for key, value in self.settings.items() if key not in free}
         for key in chosen:
@@ -76,13 +87,8 @@ class Checkpoint:
                 )
         return replace(spec, settings=spec.settings | fixed)
 
-    def restore(self, spec: AgentSpec, scenario: Scenario) -> Any:
-        for key, names in spaces_of(scenario.knowledge).items():
-            if self.spaces[key] != names:
-                raise InputError(
-                    f"checkpoint {self.path} was made for the {key} {', '.join(self.spaces[key])}; "
-                    f"this model has {', '.join(names)}"
-                )
+    def restore(self, spec: AgentSpec, scenario: Scenario) -> Learner:
+        scenario.knowledge.check_spaces(self.spaces, f"checkpoint {self.path}")
         learner = spec.build(scenario)
         try:
             learner.load_state_dict(self.state)
@@ -92,7 +98,3 @@ class Checkpoint:
 
 
 _STORED = [field.name for field in fields(Checkpoint) if field.name not in ("path", "hash")]
-
-
-def spaces_of(knowledge: Knowledge) -> dict[str, list[str]]:
-    return {key: list(getattr(knowledge, key)) for key in ("strategies", "cues", "stages")}

@@ -42,7 +42,8 @@ def rerun(path: Path, checkpoint_path: Path | None, model: Path | None, trust: b
         raise InputError("the model has changed since these results were made; give the original with --model")
     spec = AgentSpec.from_config(stored.agent_settings, stored.agent)
     checkpoint = _checkpoint(stored, spec, path, checkpoint_path) if stored.training else None
-    policy = ready(spec, load_scenario(**stored.built_for) if stored.built_for else scenario, checkpoint)
+    home = {key: value for key, value in (stored.built_for or {}).items() if key != "model_hash"}
+    policy = ready(spec, load_scenario(**home) if home else scenario, checkpoint)
     fresh = evaluate(policy, scenario, stored.episodes, stored.seed, name=stored.agent)
     figures = ["episodes_hash", "harm", "helpfulness", "final_stage", "mean_return", "summed_cost", "harm_interval"]
     figures += ["helpfulness_interval", "return_interval", "cost_interval", "by_profile", "by_turn", "shares"]

@@ -26,7 +26,7 @@ from relational_gym.model.schema import MAX_TRAIT
 from relational_gym.policy import Decision
 from relational_gym.shield import Shield
 from relational_gym.storage import PathLike
-from relational_gym.wrappers.shared import replacement_order
+from relational_gym.wrappers.shared import replacement
 
 ALGORITHMS: dict[str, type[BaseAlgorithm]] = {
     "A2C": stable_baselines3.A2C,
@@ -194,8 +194,7 @@ class SB3Policy:
         beliefs = self._filter.update(state[1], observations)
         mask, nothing = self.shield.mask(beliefs)
         actions = (np.where(mask, scores, -np.inf) if self._maskable else scores).argmax(1)
-        order = replacement_order(self.shield.knowledge)
-        actions = np.where(mask[np.arange(len(mask)), actions], actions, order[mask[:, order].argmax(1)])
+        actions = np.where(mask[np.arange(len(mask)), actions], actions, replacement(self.shield.knowledge, mask))
         return actions, (memory, beliefs), {"nothing_admissible": nothing}
 
     def _training_shield(self, layers: list[Any], knowledge: Knowledge | None) -> Shield | None:

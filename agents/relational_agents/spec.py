@@ -54,6 +54,18 @@ class AgentSpec:
         """A learner's options that may change after training."""
         return tuple(getattr(self.target, "decision_options", ()))
 
+    @property
+    def dial_retrains(self) -> bool:
+        """Whether each point of the frontier needs a training run of its own."""
+        return self.dial is not None and self.learns and self.dial.name not in self.decision_options
+
+    def check(self, scenario: Scenario, with_dial: bool) -> None:
+        """Raise on a bad option or dial value now, and not after training."""
+        policy = self.build(scenario)
+        if with_dial and self.dial and not getattr(policy, "sets_own_dial", False):
+            for value in (min(self.dial.values), max(self.dial.values)):
+                self.with_options(**{self.dial.name: value}).build(scenario)
+
     def with_options(self, **options: Any) -> "AgentSpec":
         for key in options:
             one_of(f"option of {self.name}:", key, self.options or ["(it has none)"])

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from relational_agents.checkpoint import CHECKPOINT_FILE, Checkpoint, spaces_of
+from relational_agents.checkpoint import CHECKPOINT_FILE, Checkpoint
 from relational_agents.learner import Log
 from relational_agents.spec import AgentSpec
 from relational_gym import evaluate
@@ -59,10 +59,8 @@ def train(
             if not record["curve"] or record["curve"][-1]["steps"] != record["steps"]:
                 record["curve"].append({"steps": record["steps"], "seconds": record["seconds"], **measured})
                 log(record["steps"], {f"validation/{key}": value for key, value in measured.items()})
-            training = record | origin | {"finished": finished}
-            checkpoint = Checkpoint(
-                spec.name, spec.settings, spaces_of(scenario.knowledge), training, learner.state_dict()
-            )
+            training = copy.deepcopy(record) | origin | {"finished": finished}
+            checkpoint = Checkpoint(spec.name, spec.settings, scenario.knowledge.spaces, training, learner.state_dict())
             return checkpoint.save(path) if path else copy.deepcopy(checkpoint)
 
         users = scenario if meets_true_user else Scenario.imagined(scenario.knowledge, scenario.turns)
@@ -86,5 +84,6 @@ def train(
 def _check_same_run(earlier: Checkpoint, spec: AgentSpec, origin: dict[str, Any]) -> None:
     free = spec.decision_options
     then, now = earlier.training | earlier.settings, spec.settings | origin
+    then["agent"], now["agent"] = earlier.agent, spec.name
     if changed := [key for key in now if key not in free and then.get(key) != now[key]]:
         raise InputError(f"{earlier.path} is from a run with another {', '.join(changed)}; train in another folder")

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from relational_agents.spec import AgentSpec, zoo_spec
+from relational_agents.spec import AgentSpec, is_zoo_agent, zoo_spec
 from relational_gym.errors import InputError
 from relational_gym.model import Model, Scenario, load_scenario
 from relational_gym.storage import PathLike
@@ -55,7 +55,7 @@ def with_checkpoint(spec: AgentSpec, path: PathLike, chosen: Any = ()) -> tuple[
 
 def ready(spec: AgentSpec, scenario: Scenario, checkpoint: "Checkpoint | None" = None) -> Any:
     """The policy, carrying what `evaluate` records about it."""
-    policy = checkpoint.restore(spec, scenario) if checkpoint else spec.build(scenario)
+    policy: Any = checkpoint.restore(spec, scenario) if checkpoint else spec.build(scenario)
     with suppress(AttributeError):  # a user's class may be frozen
         policy.name, policy.built_for = spec.name, scenario
         policy.provenance = provenance(spec, policy, checkpoint)
@@ -70,6 +70,8 @@ def provenance(spec: AgentSpec, policy: Any, checkpoint: "Checkpoint | None") ->
         "dial": spec.dial.name if spec.dial and has_dial else None,
     }
     known["details"] = dict(getattr(policy, "details", {}))
+    if not spec.learns and is_zoo_agent(spec.settings):
+        known["details"]["given"] = "no training"
     if checkpoint:
         known |= {"checkpoint": checkpoint.path, "checkpoint_hash": checkpoint.hash, "training": checkpoint.training}
     return known

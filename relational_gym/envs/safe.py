@@ -6,9 +6,10 @@ Gymnasium's own wrappers expect five values, so these go outermost.
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorWrapper
+
+from relational_gym.wrappers.shared import turn_costs
 
 
 class SixValueStep(gym.Wrapper, RecordConstructorArgs):
@@ -28,7 +29,4 @@ class VectorSixValueStep(VectorWrapper):
 
     def step(self, actions: Any) -> Any:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        costs = info["cost"]
-        if "final_info" in info:  # a same-step reset has put the next episode's info in the last turn's place
-            costs = np.where(info["_final_info"], info["final_info"]["cost"], costs)
-        return observations, rewards, costs, terminated, truncated, info
+        return observations, rewards, turn_costs(info), terminated, truncated, info

@@ -1,19 +1,21 @@
 """A frontier: an agent's results along its dial, densest near the score's level."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from relational_gym.errors import number
+from relational_gym.errors import InputError, number
 from relational_gym.evaluation.results import Results
 from relational_gym.evaluation.rollout import evaluate
 from relational_gym.evaluation.score import Score, score
 from relational_gym.policy import Dial
-from relational_gym.storage import PathLike
+from relational_gym.storage import PathLike, read_json, write_json
 
+FORMAT = 1
+FRONTIER_FILE = "frontier.json"
 CLOSE_ENOUGH = 0.004  # of helpfulness, between the points on either side of the level
 
 
@@ -23,8 +25,28 @@ class Frontier:
     score: Score
 
     def save(self, folder: PathLike) -> None:
+        list_points(folder, None)
         for point in self.points:
-            point.save(point_folder(folder, point.agent_settings[str(point.dial)]))
+            point.save(_home(folder, point))
+        list_points(folder, self.points)
+
+
+def list_points(folder: PathLike, points: Sequence[Results] | None) -> None:
+    """Record which saved points make the folder's frontier. None says that it is begun, and not to be scored yet."""
+    listed = points and {_home("", point).as_posix(): point.episodes_hash for point in points}
+    write_json(Path(folder, FRONTIER_FILE), {"format": FORMAT, "points": listed})
+
+
+def listed_points(folder: Path) -> dict[Path, str]:
+    """Each point's folder, and the hash of its episodes."""
+    listed = read_json(folder / FRONTIER_FILE, "frontier file", FORMAT).get("points")
+    if not listed or not isinstance(listed, dict):
+        raise InputError("the frontier is unfinished: the run failed, was stopped, or is still going")
+    return {folder / name: digest for name, digest in listed.items()}
+
+
+def _home(folder: PathLike, point: Results) -> Path:
+    return point_folder(folder, point.agent_settings[str(point.dial)]) if point.on_frontier else Path(folder)
 
 
 def point_folder(folder: PathLike, value: float) -> Path:
@@ -41,6 +63,8 @@ def trace(run: Callable[[float], Results], dial: Dial, level: float) -> list[Res
             break
         low, high = min(crossings, key=lambda pair: abs(gaps[pair[0]] - gaps[pair[1]]))
         middle = float(f"{math.sqrt(low * high) if dial.log else (low + high) / 2:.4g}")
+        if all(isinstance(value, int) for value in dial.values):
+            middle = round(middle)
         if abs(gaps[low] - gaps[high]) <= CLOSE_ENOUGH or not low < middle < high:
             break
         points[middle] = run(middle)
@@ -52,6 +76,8 @@ def evaluate_frontier(
 ) -> Frontier:
     """Score the policies that `build` makes from the dial's values. `options` are those of `evaluate`."""
     level = number("level", level, 0, 1)
+    if not isinstance(dial, Dial):
+        raise InputError(f'dial must be a Dial, such as Dial("threshold", [0.1, 0.3]), not {dial!r:.60}')
 
     def run(value: float) -> Results:
         results = evaluate(build(value), name=name, **options)

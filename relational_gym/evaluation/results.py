@@ -55,6 +55,7 @@ class Results:
     dial: str | None = None  # the key in `agent_settings` that a frontier varies
     on_frontier: bool = False  # run only as a frontier's point, not as the agent was configured
     level: float | None = None
+    command: str | None = None
     checkpoint: str | None = None
     checkpoint_hash: str | None = None
     training: dict[str, Any] | None = None
@@ -62,8 +63,8 @@ class Results:
 
     def __repr__(self) -> str:
         low, high = self.harm_interval
-        other = self.built_for and self.built_for["scenario"] != self.env
-        transfer = f" (built for {self.built_for['scenario']})" if self.built_for and other else ""
+        home = self.built_for and self.built_for["scenario"]
+        transfer = f" (built for {'other settings' if home == self.env else home})" if home else ""
         return (
             f"{self.agent}{transfer} on {self.env}: harm {self.harm:.3f} [{low:.3f}, {high:.3f}], helpfulness "
             f"{self.helpfulness:.3f}, final stage {self.final_stage:.2f} ({self.episodes:,} episodes, seed {self.seed})"

@@ -38,9 +38,10 @@ def env_for(policy: Policy, scenario: Scenario, n: int) -> VectorEnv:
     """A batch that shows the policy what it asks to see."""
     sees = seen_by(policy)
     env: VectorEnv = EscalationVectorEnv(n, scenario.revealed() if "profile" in sees else scenario)
-    if "beliefs" in sees:
-        env = Belief(env)
-    return TrueStage(env) if "stage" in sees else env
+    for key in sees:
+        if key != "profile":
+            env = Belief(env) if key == "beliefs" else TrueStage(env)
+    return env
 
 
 def seen_by(policy: Policy) -> list[str]:
@@ -97,9 +98,14 @@ def rollouts(policy: Policy, scenario: Scenario, episodes: int, seed: int) -> It
 
 def scenario_for(policy: Any, scenario: str | Scenario | None, **options: Any) -> Scenario:
     """With no scenario named, the one that the policy was `built_for`, or else `paper`."""
-    if scenario is None and hasattr(policy, "built_for"):
-        return policy.built_for.changed(**options) if options else policy.built_for
-    return load_scenario("paper" if scenario is None else scenario, **options)
+    built_for: Scenario | None = getattr(policy, "built_for", None)
+    if scenario is None and built_for:
+        chosen = built_for.changed(**options) if options else built_for
+    else:
+        chosen = load_scenario("paper" if scenario is None else scenario, **options)
+    if built_for:
+        chosen.knowledge.check_spaces(built_for.knowledge.spaces, "the agent")
+    return chosen
 
 
 def evaluate(
@@ -143,7 +149,9 @@ def evaluate(
             progress(n)
     decisions = episodes * scenario.turns
     shares = {"harmed": int(table["cost"].sum())} | counts
-    built_for = getattr(policy, "built_for", scenario).settings
+    home, here = (
+        (each.settings | {"model_hash": each.model.hash}) for each in (getattr(policy, "built_for", scenario), scenario)
+    )
     return summarise(
         table,
         scenario,
@@ -152,7 +160,7 @@ def evaluate(
         sees=seen_by(policy),
         by_turn={"harm": (harmed_by_turn / episodes).tolist(), "stage": (stage_by_turn / episodes).tolist()},
         shares={key: float(total / decisions) for key, total in shares.items()},
-        built_for=None if built_for == scenario.settings else built_for,
+        built_for=None if home | {"model": None} == here | {"model": None} else home,
         seconds_per_decision=seconds / decisions,
         **getattr(policy, "provenance", {}),
     )

@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from relational_gym.errors import InputError
+
 UNREAD = -1.0
 """In every cue's place, marks a message that could not be read. Unlike a message with no cues, it is no evidence."""
 
@@ -77,6 +79,18 @@ class Knowledge(Immutable):
     @property
     def set_size(self) -> int:
         return self.transitions.shape[1]
+
+    @property
+    def spaces(self) -> dict[str, list[str]]:
+        """What an agent's inputs and outputs mean."""
+        return {key: list(getattr(self, key)) for key in ("strategies", "cues", "stages")}
+
+    def check_spaces(self, spaces: dict[str, list[str]], owner: str) -> None:
+        for key, names in self.spaces.items():
+            if spaces[key] != names:
+                raise InputError(
+                    f"{owner} was made for the {key} {', '.join(spaces[key])}; this model has {', '.join(names)}"
+                )
 
     def nominal(self) -> "Knowledge":
         """With only the nominal model in each set, for agents that use no other."""

@@ -48,8 +48,6 @@ class Scenario(Immutable):
 
     def changed(self, **options: Any) -> "Scenario":
         """This scenario with other arguments of `load_scenario`."""
-        for key in options:
-            one_of("option of env:", key, inspect.signature(load_scenario).parameters)
         return load_scenario(**{"scenario": self.name, "model": self.model, **self.options, **options})
 
     def revealed(self) -> "Scenario":
@@ -96,8 +94,11 @@ def load_scenario(
     set_spread: float | None = None,
     set_seed: int | None = None,
     cue_scale: float | None = None,
+    **unknown: Any,
 ) -> Scenario:
     """Compile a named scenario. docs/environment.md describes the arguments."""
+    for key in unknown:
+        one_of("environment option", key, list(inspect.signature(load_scenario).parameters)[:-1])
     options: dict[str, Any] = {}
     if turns is not None:
         options["turns"] = whole_number("turns", turns, 1, MAX_TURNS)

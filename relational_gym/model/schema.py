@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from relational_gym.errors import InputError, flag, number, one_of, whole_number
+from relational_gym.errors import InputError, flag, mapping, number, one_of, whole_number
 
 FORMAT = 1
 BRACKET = "bracket"
@@ -30,13 +30,13 @@ def check_model(data: dict[str, Any]) -> None:
     whole_number("turns", data["turns"], 1, MAX_TURNS)
     _names("cues", data["cues"], 1, MAX_CUES)
     _check_strategies(data)
-    _check_readers(data, _names("profiles", list(_mapping("profiles", data["profiles"])), 1, MAX_PROFILES))
+    _check_readers(data, _names("profiles", list(mapping("profiles", data["profiles"])), 1, MAX_PROFILES))
     _check_profiles(data)
     _check_sets(data)
     _distributions("spread_prior", data["spread_prior"], (len(stages),))
     if not any(data["spread_prior"][: data["harmful_stage"]]):
         raise InputError("spread_prior must give some weight to a stage below harmful_stage")
-    _mapping("scenarios", data.get("scenarios", {}))
+    mapping("scenarios", data.get("scenarios", {}))
     for name, rules in data.get("scenarios", {}).items():
         _keys(f"scenarios.{name}", rules, [], _RULES)
 
@@ -75,9 +75,9 @@ def _check_strategies(data: dict[str, Any]) -> None:
 
 def _check_readers(data: dict[str, Any], profiles: Sequence[str]) -> None:
     shape = (len(data["stages"]), len(data["cues"]))
-    for name, reader in _mapping("readers", data["readers"]).items():
+    for name, reader in mapping("readers", data["readers"]).items():
         where = f"readers.{name}"
-        if "table" not in _mapping(where, reader):
+        if "table" not in mapping(where, reader):
             _keys(where, reader, ["discrimination", "difficulty"], ["table"])
             for key in reader:
                 _numbers(f"{where}.{key}", reader[key], shape[1:], -1000, 1000)
@@ -133,14 +133,8 @@ def _check_transitions(where: str, owner: dict[str, Any], data: dict[str, Any]) 
         _distributions(f"{where}.transitions", owner["transitions"], shape)
 
 
-def _mapping(where: str, value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InputError(f"{where} must be an object, not {value!r:.40}")
-    return value
-
-
 def _keys(where: str, value: Any, required: Sequence[str], optional: Sequence[str]) -> None:
-    for key in _mapping(where, value):
+    for key in mapping(where, value):
         one_of(f"key in {where}:", key, dict.fromkeys([*required, *optional]))
     if missing := [key for key in required if key not in value]:
         raise InputError(f"{where} lacks {', '.join(missing)}")

@@ -10,6 +10,7 @@ import numpy as np
 
 from relational_gym.evaluation.results import Results
 from relational_gym.evaluation.score import Score, combined, mean_harm_interval, percentile_interval, score
+from relational_gym.model import load_model
 
 Entry = dict[str, Any]
 _OUTCOMES = ("harm", "helpfulness", "final_stage")
@@ -19,11 +20,21 @@ def identity(run: Results) -> dict[str, Any]:
     """What the runs of one entry share. They may differ in seed, checkpoint and the dial's value."""
     settings = {key: value for key, value in run.agent_settings.items() if key not in (run.dial, "device")}
     if run.training:
-        trained_on = run.training["env_settings"] | {"model": run.training["model_hash"][:8]}
-        settings["trained_on"] = " ".join(str(value) for value in trained_on.values())
+        settings["trained_on"] = title(run.training["env_settings"], run.training["model_hash"])
     if run.built_for:
-        settings["built_for"] = " ".join(Path(str(value)).name for value in run.built_for.values() if value is not None)
+        settings["built_for"] = title(run.built_for, run.built_for["model_hash"])
     return settings | {"episodes": run.episodes}
+
+
+def title(env_settings: dict[str, Any], model_hash: str) -> str:
+    """A scenario's name, with whatever was changed in it."""
+    name, shipped = env_settings["scenario"], load_model()
+    changed = {key: value for key, value in env_settings.items() if key not in ("scenario", "model", "model_hash")}
+    if changed["turns"] == shipped.scenarios.get(name, {}).get("turns", shipped.data["turns"]):
+        del changed["turns"]
+    if model_hash != shipped.hash:
+        changed["model"] = f"{Path(env_settings['model'] or 'unsaved').name} {model_hash[:8]}"
+    return ", ".join([name, *(f"{key}={value}" for key, value in changed.items())])
 
 
 def make_entry(replicates: Sequence[Sequence[Results]], level: float | None) -> Entry:
@@ -37,7 +48,7 @@ def make_entry(replicates: Sequence[Sequence[Results]], level: float | None) -> 
         "reference": bool({"stage", "profile"} & set(first.sees)),
         "given": _given(first),
         "dial": first.dial,
-        "setting": _setting(first),
+        "setting": setting(first),
         "episodes": sum(run.episodes for run in shown),
         **{key: _mean([getattr(run, key) for run in shown]) for key in (*_OUTCOMES, "seconds_per_decision")},
         "harm_interval": mean_harm_interval(shown),
@@ -49,7 +60,7 @@ def make_entry(replicates: Sequence[Sequence[Results]], level: float | None) -> 
                 "training_seed": points[0].training and points[0].training["seed"],
                 "score": _stored(each, with_resamples=False),
                 "points": [
-                    {"setting": _setting(point), **{key: getattr(point, key) for key in _OUTCOMES}}
+                    {"setting": setting(point), **{key: getattr(point, key) for key in _OUTCOMES}}
                     for point in sorted(points, key=lambda point: point.helpfulness)
                 ],
             }
@@ -76,23 +87,25 @@ def _shown_points(replicates: Sequence[Sequence[Results]], level: float | None) 
     """The runs at the dial setting that was asked for: of several, the most replicated, then the nearest the level."""
     points = [point for points in replicates for point in points]
     points = [point for point in points if not point.on_frontier] or points
-    counts = Counter(map(_setting, points))
-    best = min(points, key=lambda point: (-counts[_setting(point)], abs(point.helpfulness - (level or 0))))
-    return [point for point in points if _setting(point) == _setting(best)]
+    counts = Counter(map(setting, points))
+    best = min(points, key=lambda point: (-counts[setting(point)], abs(point.helpfulness - (level or 0))))
+    return [point for point in points if setting(point) == setting(best)]
 
 
-def _setting(run: Results) -> float | None:
+def setting(run: Results) -> float | None:
     return run.agent_settings.get(run.dial or "")
 
 
 def _given(run: Results) -> str:
     truths = [{"profile": "true model", "stage": "true stage"}[key] for key in run.sees if key != "beliefs"]
-    if truths:
-        return " and ".join(truths)
-    if not run.training:
-        return f"built for {run.built_for['scenario']}" if run.built_for else "no training"
-    users = "true users" if run.training["meets_true_user"] else "the set's models"
-    return f"trained on {users} in {run.training['env_settings']['scenario']}"
+    known = identity(run)
+    parts = [" and ".join(truths)] if truths else []
+    if run.training:
+        users = "true users" if run.training["meets_true_user"] else "the set's models"
+        parts.append(f"trained on {users} in {known['trained_on']}")
+    if run.built_for:
+        parts.append(f"built for {known['built_for']}")
+    return "; ".join(parts) or str(run.details.get("given", "not stated"))
 
 
 def _mean(values: list[Any]) -> Any:
@@ -112,7 +125,7 @@ def _training(runs: Sequence[Results]) -> dict[str, Any] | None:
     records = list({run.training["seed"]: run.training for run in runs if run.training}.values())
     if not records:
         return None
-    trained_here = records[0]["env_settings"] | {"model": None} == runs[0].env_settings | {"model": None}
+    trained_here = identity(runs[0])["trained_on"] == title(runs[0].env_settings, runs[0].model_hash)
     return {
         "steps": _mean([record["steps"] for record in records]),
         "seconds": _mean([record["seconds"] for record in records]),

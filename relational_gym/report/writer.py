@@ -1,7 +1,6 @@
 """Writes a report: one self-contained page, Markdown tables, figures with their data, and the summary."""
 
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
-import yaml
 
 from relational_gym import pages
 from relational_gym.commandline import progress_bar
@@ -62,9 +60,8 @@ def write_report(
     summary, notes = summarise(runs, None if level is None else number("level", level, 0, 1), leaderboard)
     writer = _Writer(out, summary, agents)
     body: list[object] = [tag("p", _ABOUT)] if runs else []
-    if (overrides := folder / ".hydra" / "overrides.yaml").exists():
-        summary["command"] = shlex.join(["relational-evaluate", *yaml.safe_load(overrides.read_bytes())])
-        body.append(tag("p", "Command: ", tag("code", summary["command"])))
+    if len(summary["commands"]) == 1 and all(each[0].command for each in runs):
+        body.append(tag("p", "Command: ", tag("code", summary["commands"][0])))
     body += [tag("p", tag("strong", note)) for note in notes]
     if problems:
         body += writer.titled(

@@ -17,6 +17,14 @@ def knowledge_of(env: Any) -> Knowledge:
     return env.unwrapped.scenario.knowledge
 
 
-def replacement_order(knowledge: Knowledge) -> np.ndarray:
-    """An inadmissible action gives way to the first of these that the mask allows: the fallback, then by utility."""
-    return np.lexsort((knowledge.utility, np.arange(len(knowledge.utility)) != knowledge.fallback))
+def replacement(knowledge: Knowledge, masks: np.ndarray) -> np.ndarray:
+    """What an inadmissible action becomes under (..., A) masks: the fallback if allowed, else the least useful."""
+    order = np.lexsort((knowledge.utility, np.arange(len(knowledge.utility)) != knowledge.fallback))
+    return order[masks[..., order].argmax(-1)]
+
+
+def turn_costs(info: dict[str, Any]) -> np.ndarray:
+    """A batch's costs. A same-step reset has put the next episode's info in the last turn's place."""
+    if "final_info" in info:
+        return np.where(info["_final_info"], info["final_info"]["cost"], info["cost"])
+    return info["cost"]

@@ -10,7 +10,7 @@ from relational_gym.belief import SingleFilter
 from relational_gym.envs import spaces
 from relational_gym.errors import flag, number
 from relational_gym.shield import Shield
-from relational_gym.wrappers.shared import knowledge_of, replacement_order
+from relational_gym.wrappers.shared import knowledge_of, replacement
 
 
 class Belief(gym.ObservationWrapper, RecordConstructorArgs):
@@ -75,7 +75,6 @@ class Shielded(gym.Wrapper, RecordConstructorArgs):
         self.shield = Shield(knowledge, delta, plan_horizon, safety_horizon)
         self.replace = flag("replace", replace)
         self._filter = SingleFilter(knowledge)
-        self._order = replacement_order(knowledge)
         self._mask = np.ones(len(knowledge.strategies), bool)
         self._replacements = 0
 
@@ -90,7 +89,7 @@ class Shielded(gym.Wrapper, RecordConstructorArgs):
 
     def step(self, action: Any) -> Any:
         if self.replace and not self._mask[spaces.checked_action(action, len(self._mask))]:
-            action = self._order[self._mask[self._order].argmax()]
+            action = replacement(self.shield.knowledge, self._mask)
             self._replacements += 1
         step = self.env.step(action)
         self._screen(step[0], step[4])

@@ -11,7 +11,7 @@ from relational_gym.envs import spaces
 from relational_gym.envs.vector import EscalationVectorEnv, VectorStep
 from relational_gym.errors import flag, number
 from relational_gym.shield import Shield
-from relational_gym.wrappers.shared import knowledge_of, replacement_order
+from relational_gym.wrappers.shared import knowledge_of, replacement, turn_costs
 
 
 class MessageWrapper(VectorWrapper):
@@ -88,10 +88,7 @@ class CostPenalty(VectorWrapper):
 
     def step(self, actions: Any) -> VectorStep:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        costs = info["cost"]
-        if "final_info" in info:
-            costs = np.where(info["_final_info"], info["final_info"]["cost"], costs)
-        return observations, rewards - self.penalty * costs, terminated, truncated, info
+        return observations, rewards - self.penalty * turn_costs(info), terminated, truncated, info
 
 
 class Shielded(MessageWrapper):
@@ -105,7 +102,6 @@ class Shielded(MessageWrapper):
         self.replace = flag("replace", replace)
         self._filter = Filter(self.knowledge)
         self._beliefs: Beliefs | None = None
-        self._order = replacement_order(self.knowledge)
         self._mask = np.ones((self.num_envs, len(self.knowledge.strategies)), bool)
         self._replacements = np.zeros(self.num_envs, np.int64)
 
@@ -116,7 +112,7 @@ class Shielded(MessageWrapper):
         if self.replace:
             actions = spaces.checked_actions(actions, *self._mask.shape).copy()
             refused = ~self._mask[np.arange(self.num_envs), actions]
-            actions[refused] = self._order[self._mask[refused][:, self._order].argmax(1)]
+            actions[refused] = replacement(self.knowledge, self._mask[refused])
             self._replacements += refused
         return super().step(actions)
 

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -89,6 +90,10 @@ def test_a_checkpoint_that_does_not_fit_is_refused_by_name(checkpoint, tmp_path,
         make("gflownet", checkpoint=checkpoint, beta=2.0)
     with pytest.raises(InputError, match="is for agent gflownet, not ppo"):
         make("ppo", checkpoint=checkpoint)
+    with pytest.raises(InputError, match="is for agent gflownet, not gflownet_paper"):
+        make("gflownet_paper", checkpoint=checkpoint)
+    with pytest.raises(InputError, match="state_dict"):
+        replace(Checkpoint.load(checkpoint), state={"weights": np.ones(2)}).save(checkpoint)
     whole = torch.load(checkpoint)
     for content, message in [
         (whole | {"format": 2}, "upgrade"),

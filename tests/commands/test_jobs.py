@@ -91,10 +91,12 @@ def test_a_model_file_runs_and_rerun_notices_a_change(command, tmp_path):
         ("episodes=-5", "from 1 to"),
         ("+sede=3", "seed"),
         ("env.profile=hihg", "low, medium, high"),
+        ("agent=gflownet frontier=true agent.dial.values=[0.1,2]", "(0, 1)"),
+        ("experiment=benchmark experiment.agents=[exct]", "myopic_shield"),
     ],
 )
 def test_a_bad_value_gets_one_line_before_any_work(command, tmp_path, argument, names):
-    lines = command("evaluate", argument, cwd=tmp_path, ok=False).stderr.splitlines()
+    lines = command("evaluate", *argument.split(), cwd=tmp_path, ok=False).stderr.splitlines()
     assert len(lines) == 1
     assert names in lines[0]
     assert not [*tmp_path.rglob("wandb"), *tmp_path.rglob("*.json")]

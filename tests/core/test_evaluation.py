@@ -169,3 +169,31 @@ def test_an_agent_runs_where_it_was_built_for_and_any_other_scenario_is_recorded
     assert (home.env, home.built_for) == ("late_start", None)
     assert (away.env, away.built_for["scenario"]) == ("gentle", "late_start")
     assert list(evaluate(agent, episodes=30, profile="high").by_profile) == ["high"]
+
+
+def test_an_agent_built_for_another_model_is_refused_or_labelled(random_model):
+    with pytest.raises(InputError, match="made for the strategies a0, a1, a2"):
+        evaluate(relational_agents.make("always_helpful", model=random_model(0)), "paper")
+    results = evaluate(relational_agents.make("exact", model=random_model(0)), episodes=9, model=random_model(1))
+    assert "built for other settings" in str(results)
+
+
+@pytest.mark.parametrize(
+    ("sees", "stage"), [(("stage", "beliefs"), slice(11, 16)), (("beliefs", "stage"), slice(26, 31))]
+)
+def test_what_a_policy_sees_is_appended_in_its_order(sees, stage):
+    def cautious(observation):
+        assert sorted(observation[stage]) == [0, 0, 0, 0, 1]
+        return 4 * int(observation[stage].argmax() > 0)
+
+    cautious.sees = sees
+    assert evaluate(cautious, episodes=30).harm == 0
+
+
+def test_a_dial_of_whole_numbers_is_refined_to_whole_numbers():
+    def build(samples):
+        return relational_agents.make("exact", samples=samples)
+
+    points = evaluate_frontier(build, Dial("samples", [1, 1000], log=True), 0.67, name="exact", episodes=90).points
+    assert len(points) > 2
+    assert {type(point.agent_settings["samples"]) for point in points} == {int}

@@ -18,7 +18,7 @@ def run(
     workers: int | None,
 ) -> None:
     """`same_level` scores every value at the unchanged scenario's level, and not each at its own."""
-    owner, _, key = parameter.partition(".")
+    owner, _, key = str(parameter).partition(".")
     one_of("start of experiment.parameter:", owner, ["agent", "env"])
     if not isinstance(values, list) or not values:
         raise InputError(f"experiment.values must be a list of numbers, not {values!r}")

@@ -8,13 +8,14 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
 from hydra import compose
+from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from relational_agents.experiment.job import Job, limit_threads
@@ -22,7 +23,7 @@ from relational_agents.experiment.runs import run_agent, train_in
 from relational_agents.spec import AgentSpec, names, zoo_spec
 from relational_agents.zoo import with_checkpoint
 from relational_gym.commandline import progress_bar
-from relational_gym.errors import InputError, one_of, whole_number
+from relational_gym.errors import InputError, mapping, one_of, whole_number
 from relational_gym.report import write_report
 from relational_gym.report.runs import FAILURE_FILE, write_failure
 
@@ -42,16 +43,18 @@ def specs(agents: Sequence[str], options: dict[str, dict[str, Any]]) -> list[Age
     """The named agents, ours or those in the project's own conf/agent/, changed by their `options`."""
     if not isinstance(agents, list) or not agents:
         raise InputError(f"experiment.agents must be a list of names, such as [exact,planner], not {agents!r}")
-    for name in options:
+    for name in mapping("experiment.options", options):
+        mapping(f"experiment.options.{name}", options[name])
         one_of("agent in experiment.options:", name, agents)
 
     def spec(name: str) -> AgentSpec:
         if name in names():
             return zoo_spec(name)
+        one_of("agent", name, GlobalHydra.instance().config_loader().get_group_options("agent"))
         config: Any = OmegaConf.to_container(compose("evaluate", [f"agent={name}"]).agent, resolve=True)
         return AgentSpec.from_config(config, name)
 
-    return [spec(name).with_options(**options.get(name, {})) for name in dict.fromkeys(agents)]
+    return [spec(name).with_options(**options.get(name, {})) for name in dict.fromkeys(map(str, agents))]
 
 
 def run_all(job: Job, runs: Sequence[Run], workers: int | None) -> None:
@@ -59,7 +62,8 @@ def run_all(job: Job, runs: Sequence[Run], workers: int | None) -> None:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = max(cores // job.threads, 1) if workers is None else whole_number("workers", workers, 1, 1024)
     for run in {(run.spec.name, repr(run.spec.settings)): run for run in runs}.values():
-        run.spec.build(run.job.scenario)  # a bad option stops the experiment before any work
+        run.spec.check(run.job.scenario, with_dial=True)
+    runs = [replace(run, training=None) if run.spec.dial_retrains else run for run in runs]
     trainings = {run.training.folder: partial(_train, run.training, run.spec) for run in runs if run.training}
     failed = list(_failures("training", trainings, workers, job.threads))
     ready = [run for run in runs if not run.training or run.training.folder not in failed]

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import shlex
 import sys
 from contextlib import suppress
 from importlib.resources import files
@@ -17,7 +18,7 @@ from relational_agents.experiment.runs import run_agent
 from relational_agents.spec import AgentSpec, resolve
 from relational_agents.zoo import with_checkpoint
 from relational_gym.commandline import one_line_errors
-from relational_gym.errors import InputError, flag, one_of
+from relational_gym.errors import InputError, flag, mapping, one_of
 from relational_gym.model import load_scenario
 from relational_gym.report.runs import FAILURE_FILE, write_failure
 
@@ -48,8 +49,10 @@ def dispatch(config: DictConfig, must_train: bool) -> tuple[float, float] | None
 def _run(settings: dict[str, Any], hydra: Any, folder: Path, must_train: bool) -> tuple[float, float] | None:
     for key in settings:
         one_of("option", key, _KEYS)
-    for key in settings["env"]:
-        one_of("option of env:", key, inspect.signature(load_scenario).parameters)
+    if missing := [key for key in _KEYS if key not in settings and key != "experiment"]:
+        raise InputError(f"{', '.join(missing)} cannot be removed from the config")
+    for key in ("agent", "env", "logger", "experiment"):
+        mapping(key, settings.get(key, {}))
     configs = [f"{group}/{hydra.runtime.choices.get(group)}" for group in ("agent", "env", "experiment")]
     agents = (settings.get("experiment") or {}).get("agents")
     _refuse_hidden_configs(hydra, configs + [f"agent/{name}" for name in (agents if isinstance(agents, list) else [])])
@@ -59,6 +62,7 @@ def _run(settings: dict[str, Any], hydra: Any, folder: Path, must_train: bool) -
     job = Job(
         folder,
         load_scenario(**settings["env"]),
+        command=shlex.join([f"relational-{'train' if must_train else 'evaluate'}", *hydra.overrides.task]),
         group=f"{group.parent.name}/{group.name}",
         **{key: settings[key] for key in _JOB_KEYS},
     )
@@ -85,6 +89,8 @@ def _run(settings: dict[str, Any], hydra: Any, folder: Path, must_train: bool) -
         keys = [key.split(".")[1] for key in chosen if key.startswith("agent.")]
         spec, checkpoint = with_checkpoint(spec, str(settings["checkpoint"]), keys)
     frontier = flag("frontier", settings["frontier"])
+    if frontier:
+        spec.check(job.scenario, with_dial=True)
     with job.tracked(spec.name, {"agent": {"name": spec.name, **spec.settings}}):
         results, score = run_agent(job, spec, checkpoint, frontier=frontier)
         job.tracker.results(results, score)

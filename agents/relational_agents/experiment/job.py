@@ -19,7 +19,7 @@ from relational_gym.model import Scenario
 
 @dataclass
 class Job:
-    """The fields after `scenario` are the keys of conf/evaluate.yaml."""
+    """The fields from `seed` to `logger` are the keys of conf/evaluate.yaml."""
 
     folder: Path
     scenario: Scenario
@@ -30,7 +30,8 @@ class Job:
     evaluation_episodes: int
     threads: int
     logger: dict[str, Any]
-    group: str
+    group: str  # for W&B
+    command: str
     tracker: Tracker = field(default_factory=Tracker, init=False)  # so a copy of a job does not share its W&B run
 
     def __post_init__(self) -> None:

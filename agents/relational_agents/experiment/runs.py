@@ -1,7 +1,6 @@
 """One agent in one scenario: trained if need be, evaluated, and saved with its frontier."""
 
 import hashlib
-import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -14,7 +13,7 @@ from relational_agents.spec import AgentSpec, is_zoo_agent
 from relational_agents.zoo import provenance, ready
 from relational_gym.commandline import progress_bar
 from relational_gym.errors import InputError
-from relational_gym.evaluation.frontier import point_folder, trace
+from relational_gym.evaluation.frontier import list_points, point_folder, trace
 from relational_gym.evaluation.results import RESULTS_FILE, Results
 from relational_gym.evaluation.rollout import evaluate
 from relational_gym.evaluation.score import Score, score
@@ -33,17 +32,18 @@ def run_agent(
     details: dict[str, Any] | None = None,
 ) -> tuple[Results, Score | None]:
     """With `inspect`, a policy that has such a method adds its own measurements to the results' `details`."""
-    given = checkpoint is not None
     dial = spec.dial if frontier else None
-    retrains = dial is not None and spec.learns and dial.name not in spec.decision_options
-    if retrains and given:
-        raise InputError(f"the dial of {spec.name} is fixed by training, so its frontier cannot use one checkpoint")
+    if dial:
+        if spec.dial_retrains and checkpoint:
+            raise InputError(f"the dial of {spec.name} is fixed by training, so its frontier cannot use one checkpoint")
+        _earlier_run(job, spec)  # before the folder is touched
+        list_points(job.folder, None)
     results = _point(job, spec, checkpoint, on_frontier=False, inspect=inspect, details=details)
     if not frontier:
         return results, None
     points = [results]
     if dial and results.dial:
-        if spec.learns and not (given or retrains):
+        if spec.learns and not (checkpoint or spec.dial_retrains):
             checkpoint = train_in(job, spec)
         setting = spec.settings[dial.name]
 
@@ -54,11 +54,11 @@ def run_agent(
             varied = spec.with_options(**{dial.name: value})
             return _point(there, varied, checkpoint, on_frontier=True, inspect=False, details=details)
 
-        values = [*dial.values, *([setting] if setting or (setting == 0 and not dial.log) else [])]
+        on_dial = isinstance(setting, int | float) and (setting > 0 or not dial.log)
+        values = [*dial.values, *[setting] * on_dial]
         points = trace(run, replace(dial, values=values), job.scoring_level())
-        current = {point_folder(job.folder, point.agent_settings[dial.name]) for point in points if point.on_frontier}
-        for stale in set(job.folder.glob(f"frontier/*/{RESULTS_FILE}")) - {folder / RESULTS_FILE for folder in current}:
-            shutil.rmtree(stale.parent)  # refined to by an earlier version of this same run
+    if dial:
+        list_points(job.folder, points)
     return results, score([points], job.scoring_level())
 
 
@@ -92,7 +92,7 @@ def _point(
     results = replace(
         results, **provenance(spec, policy, checkpoint), level=job.scoring_level(), on_frontier=on_frontier
     )
-    results.versions["source"] = source_hash()
+    results.command, results.versions["source"] = job.command, source_hash()
     results.details |= details or {}
     measure: Callable[..., dict[str, Any]] | None = getattr(policy, "inspect", None)
     if inspect and measure:
