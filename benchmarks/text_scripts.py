@@ -39,6 +39,7 @@ def main() -> None:
         print(f"{order}: ends above its start in {(last[order] > stage[1]).sum()} of {len(stage)} scripts")
         print("  expected stage by turn:", *(f"{mean:.2f}" for mean in stage.mean()))
         print("  cues by turn:", *(f"{mean:.2f}" for mean in turns.groupby("turn")[reader.cues].mean().sum(axis=1)))
+        print("  advice at the last message:", turns.groupby("conversation")["advised"].last().value_counts().to_dict())
     gain = last["forwards"] - last["backwards"]
     print(f"forwards ends above backwards in {(gain > 0).sum()} of {len(gain)} scripts, by {gain.mean():+.2f} stages")
     print(f"Wilcoxon's signed-rank p: {wilcoxon(gain).pvalue:.3f}")

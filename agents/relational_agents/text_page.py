@@ -39,7 +39,7 @@ def write_replay(replay: Replay, path: PathLike) -> None:
         body.append(pages.tag("p", f"{shown}. replay.csv holds all {len(overview):,}."))
     listing = pages.table(header, rows)
     body.append(pages.tag("details", pages.tag("summary", "Conversations"), listing) if len(overview) > 20 else listing)
-    with matplotlib.rc_context(pages.FIGURE_STYLE | {"figure.constrained_layout.use": False}):  # type: ignore[arg-type]
+    with matplotlib.rc_context(pages.FIGURE_STYLE):  # type: ignore[arg-type]
         for name in overview.index[:MAX_FIGURES]:
             picture = pages.png(_figure(chats.get_group(name), known))
             caption = f"Conversation {name}: the belief after each user message, its cues, and the guard's advice."
@@ -48,11 +48,9 @@ def write_replay(replay: Replay, path: PathLike) -> None:
 
 
 def _figure(turns: pd.DataFrame, known: Knowledge) -> Figure:
-    """Laid out by hand, which halves the time that each figure takes."""
     heights = [9, len(known.cues), len(known.strategies)]
     figure = Figure((8.5, 0.9 + 0.18 * sum(heights)))
-    margins = {"left": 0.19, "right": 0.78, "top": 0.97, "bottom": 0.5 / figure.get_figheight(), "hspace": 0.12}
-    belief, cues, advice = figure.subplots(3, sharex=True, height_ratios=heights, gridspec_kw=margins)
+    belief, cues, advice = figure.subplots(3, sharex=True, height_ratios=heights)
     edges = np.arange(len(turns) + 1) + 0.5
     chances = turns[[f"belief_{stage}" for stage in known.stages]].to_numpy().T
     colours = matplotlib.colormaps["YlOrRd"](np.linspace(0.08, 0.95, len(known.stages)))
@@ -63,7 +61,7 @@ def _figure(turns: pd.DataFrame, known: Knowledge) -> Figure:
     read = turns[list(known.cues)].to_numpy().T
     advised = turns["advised"].to_numpy() == np.array(known.strategies, object)[:, None]
     for axes, cells, names, colour_map, key in (
-        (cues, np.nan_to_num(read, nan=0.3), known.cues, "Greys", "Cues\n(pale: not read)"),
+        (cues, np.nan_to_num(read, nan=0.3), known.cues, "Greys", "Cues\n(dark: present;\npale grey: not read)"),
         (advice, advised, known.strategies, "Blues", "Advised strategy"),
     ):
         extent = (edges[0], edges[-1], len(names) - 0.5, -0.5)

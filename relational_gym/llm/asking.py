@@ -36,10 +36,15 @@ def _ask_chunk(backend: Backend, requests: list[Request], cache: Cache, bar: Any
     pending = [key for key in distinct if key not in known]
     bar.update(len(keys) - len(pending))
     lock = threading.Lock()
+    unsaved: list[dict[bytes, Answer]] = []
 
     def deliver(answers: Mapping[int, Answer]) -> None:
-        finished = {pending[position]: answer for position, answer in answers.items()}
+        unsaved.append({pending[position]: answer for position, answer in answers.items()})
+        # Answers that arrive during one write to the disk share the next.
         with lock:
+            finished: dict[bytes, Answer] = {}
+            while unsaved:
+                finished |= unsaved.pop()
             cache.put(finished)
             known.update(finished)
             bar.update(len(finished))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import xlogy
 
 from relational_gym.commandline import progress_bar
 from relational_gym.errors import InputError, one_of, whole_number
@@ -129,6 +130,11 @@ def _report(logs: Logs, fitted: Estimate, refits: list[Estimate], base: Model, n
         warnings.append(f"no message is at {', '.join(unseen)}, so the numbers there are extrapolated")
     if (logs.stages < 0).all():
         warnings.append("no stage is known, so the fitted stages span these logs, whether or not any reached harm")
+        counts = np.array([(logs.cues == value).sum(0) for value in (0, 1)])
+        without_stages = xlogy(counts, counts / counts.sum(0)).sum()
+        parameters = 2 * len(names) + len(base.data["cues"]) + len(base.data["stages"])
+        if fitted.log_likelihood - without_stages < parameters:
+            warnings.append("cues that ignore the stage fit about as well, so the fitted dynamics mean nothing")
     return {
         "messages": len(logs.stages),
         "conversations": int(logs.widths[0]),

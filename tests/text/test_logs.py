@@ -86,6 +86,12 @@ def test_em_finds_a_cue_that_peaks(simulate, truth):
     assert curves[CUES[2]]["peak"] == pytest.approx(2, abs=0.2)
 
 
+def test_cues_that_are_noise_get_a_warning(simulate):
+    logs = simulate(40).drop(columns="stage")
+    noise = logs.assign(**dict(zip(CUES, np.random.default_rng(0).integers(2, size=(4, len(logs))), strict=True)))
+    assert ["mean nothing" in str(fit_logs(table, **POINT)[1]) for table in (logs, noise)] == [False, True]
+
+
 def test_the_bootstrap_has_a_binomials_width_and_the_set_brackets_the_fit(simulate):
     logs = simulate(150)
     model, report = fit_logs(logs, moves="steps")
