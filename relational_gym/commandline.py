@@ -1,11 +1,19 @@
 """What every command shows: a bar for long work, and one line for an error that its user can fix."""
 
+import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 from relational_gym.errors import InputError
+
+
+class OneLineParser(argparse.ArgumentParser):
+    """Raises on a bad argument, in place of printing the usage. Parse inside `one_line_errors`."""
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see {self.prog} --help")
 
 
 @contextmanager

@@ -1,22 +1,21 @@
 """`relational-rerun`: run a results file's evaluation again, and say whether every episode matches."""
 
-import argparse
 import sys
 from pathlib import Path
 from typing import Any
 
-from relational_gym.commandline import one_line_errors
+from relational_gym.commandline import OneLineParser, one_line_errors
 from relational_gym.errors import InputError
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="relational-rerun", description="Check that a result can be reproduced.")
+    parser = OneLineParser(prog="relational-rerun", description="Check that a result can be reproduced.")
     parser.add_argument("results", type=Path, help="a results.json, or its folder")
     parser.add_argument("--checkpoint", type=Path, help="where the checkpoint is now, if it has moved")
     parser.add_argument("--model", type=Path, help="where the model file is now, if it has moved")
     parser.add_argument("--trust", action="store_true", help="import and run an agent that is not in the zoo")
-    arguments = parser.parse_args()
     with one_line_errors():
+        arguments = parser.parse_args()
         matches, message = rerun(arguments.results, arguments.checkpoint, arguments.model, arguments.trust)
     print(message)
     raise SystemExit(0 if matches else 1)

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from relational_gym.commandline import one_line_errors
+from relational_gym.commandline import OneLineParser, one_line_errors
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
+    parser = OneLineParser(
         prog="relational-report", description="Make a page, tables and figures from the result files under a folder."
     )
     parser.add_argument("folder", type=Path, help="of a run, a sweep or an experiment, or any folder above several")
@@ -19,8 +19,8 @@ def main() -> None:
         action=argparse.BooleanOptionalAction,
         help="show the published leaderboard beside the runs (default: if some agent is not on it)",
     )
-    arguments = parser.parse_args()
     with one_line_errors():
+        arguments = parser.parse_args()
         from relational_gym.report.writer import write_report
 
         report = write_report(**vars(arguments))
