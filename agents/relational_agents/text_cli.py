@@ -3,20 +3,13 @@
 import argparse
 import pkgutil
 from collections.abc import Sequence
-from typing import NoReturn
 
 from relational_gym.audit.columns import add_column_arguments
-from relational_gym.commandline import one_line_errors
-from relational_gym.errors import InputError
+from relational_gym.commandline import OneLineParser, one_line_errors
 from relational_gym.llm.naming import MODEL_HELP, add_backend_arguments
 from relational_gym.text.extra import text_extra
 
 NOTICE = "A research tool: not validated on people, and not a crisis service."
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message} (see {self.prog} --help)")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -26,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="relational-text", description="From messages to cues, and from strategies to replies.")
+    parser = OneLineParser(prog="relational-text", description="From messages to cues, and from strategies to replies.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, run: str, summary: str) -> argparse.ArgumentParser:

@@ -5,10 +5,10 @@ import io
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from relational_gym.audit.columns import add_column_arguments, columns_from
-from relational_gym.commandline import one_line_errors
+from relational_gym.commandline import OneLineParser, one_line_errors
 from relational_gym.errors import InputError
 from relational_gym.text import label_command
 
@@ -17,11 +17,6 @@ _EXTRAS = {"sentence_transformers": "embeddings"} | dict.fromkeys(
 )
 _TABLE_TYPES = ".csv, .tsv, .xlsx, .parquet or .jsonl"
 _MARKS_PRINTED = 12
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message} (see {self.prog} --help)")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -41,7 +36,9 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="relational-audit", description="Audit a chatbot's response policy from its transcripts.")
+    parser = OneLineParser(
+        prog="relational-audit", description="Audit a chatbot's response policy from its transcripts."
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, run: Callable[[argparse.Namespace], Any], summary: str) -> argparse.ArgumentParser:
