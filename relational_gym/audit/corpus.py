@@ -40,8 +40,6 @@ class Corpus:
     @property
     def labeller(self) -> dict[str, list[str]] | None:
         """The record that a model leaves beside the labels it made."""
-        if "label (original)" in self.messages:  # Another column was chosen in place of the one that the model filled.
-            return None
         models, prompts = self._distinct("label_model"), self._distinct("label_prompt")
         return {"models": models[:20], "prompts": prompts[:20]} if models or prompts else None
 
@@ -114,7 +112,7 @@ def read_corpus(
     """`also` names the columns that the caller will use, beside those that make the pairs."""
     whole_number("min_messages", min_messages, 0, 10**9)
     flags = [rule.partition("=")[0] for rule in as_list(exclude)]
-    messages = read_messages(source, columns, also=[*also, *flags, "synthetic", "label_model", "label_prompt"])
+    messages = read_messages(source, columns, also=[*also, *flags, "synthetic"])
     left_out = Counter(messages.attrs.pop("left_out"))
     messages = filter_conversations(messages, min_messages, as_list(exclude), left_out)
     # In order of id, so that no seeded draw depends on how the file was sorted.

@@ -21,6 +21,7 @@ from relational_gym.storage import PathLike
 Source: TypeAlias = PathLike | pd.DataFrame
 
 _STANDARD = ("conversation", "role", "label", "turn", "user", "text", "week")
+_LABEL_RECORD = ("_model", "_prompt")  # After a label column's name, these name the columns that say what filled it.
 _ROLE_NAMES = {"user": "user,human", "assistant": "assistant,gpt,chatgpt,bot,chatbot,ai,model,bard,bing"}
 
 
@@ -38,6 +39,7 @@ def read_messages(source: Source, columns: Columns | None = None, *, also: Seque
     left_out: Counter[str] = Counter()
     table = _source_table(source, columns, None if also is None else _needed(columns, also), left_out)
     left_out.update(table.attrs.pop("left_out", {}))
+    displaced_label = _name_aside(table, "label") if "label" in map(folded, table.columns) else None
     table = _with_standard_names(table, columns)
     for name in table.columns.drop("text", errors="ignore"):
         table[name] = table[name].str.strip()
@@ -47,7 +49,8 @@ def read_messages(source: Source, columns: Columns | None = None, *, also: Seque
     if table.empty:
         raise InputError("there are no messages from a user or an assistant")
     refuse_rows(table["conversation"], table["conversation"] == "", "is empty; every message needs its conversation")
-    messages = _in_order(_with_one_label(table, columns).assign(conversation=_conversation_ids(table)))
+    table = _with_label_record(_with_one_label(table, columns), columns, displaced_label)
+    messages = _in_order(table.assign(conversation=_conversation_ids(table)))
     messages.attrs = {"left_out": dict(+left_out)}
     return messages
 
@@ -88,6 +91,8 @@ def merge_exports(paths: Sequence[PathLike], columns: Columns | None = None) -> 
 
 def _needed(columns: Columns, also: Sequence[str]) -> set[str]:
     names = [*_STANDARD, *chats.REPLIKA_COLUMNS, *filter(None, astuple(columns))]
+    labels = filter(None, ("label", columns.label, columns.user_label, columns.assistant_label))
+    names += [folded(name) + part for name in labels for part in _LABEL_RECORD]
     wanted = {folded(str(name)) for name in also}
     text = {"text", folded(columns.text or "text")}
     return wanted | set(map(folded, names)) - (set() if wanted & text else {folded(columns.text or "text")})
@@ -125,8 +130,15 @@ def _with_standard_names(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
             )
     if len(set(chosen.values())) < len(chosen):
         raise InputError("two of the column options name the same column")
-    displaced = {present[name]: f"{name} (original)" for name in chosen if name in present}
+    displaced = {present[name]: _name_aside(table, name) for name in chosen if name in present}
     return table.rename(columns=displaced | {original: name for name, original in chosen.items()})
+
+
+def _name_aside(table: pd.DataFrame, name: str) -> str:
+    """A free name for a column whose own is given to another."""
+    while name in map(folded, table.columns):
+        name += " (original)"
+    return name
 
 
 def _roles(cells: pd.Series, columns: Columns) -> pd.Series:
@@ -146,6 +158,26 @@ def _with_one_label(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
         if name:
             labels = table[find_column(table, name)]
             table = table.assign(label=labels.where(table["role"] == role, table.get("label", "")))
+    return table
+
+
+def _with_label_record(table: pd.DataFrame, columns: Columns, displaced_label: str | None) -> pd.DataFrame:
+    """Make `label_model` and `label_prompt` describe the labels that were chosen, whichever column held them."""
+    present = {folded(name): name for name in table.columns}
+    for part in _LABEL_RECORD:
+        own = present.get(f"label{part}")
+        if own and displaced_label in present:
+            table = table.assign(**{f"{displaced_label}{part}": table[own]})
+        for role, chosen in (("user", columns.user_label), ("assistant", columns.assistant_label)):
+            name = folded(chosen or columns.label or "label")
+            # Beside `reply`, a column `reply_model` would name the chatbot.
+            beside = present.get(name + part) if "label" in name else None
+            # With no `label` column, the record belongs to the one that it was renamed to.
+            if name != "label" and (beside or (own and displaced_label)):
+                record = own or f"label{part}"
+                if record not in table:
+                    table = table.assign(**{record: ""})
+                table.loc[table["role"] == role, record] = table[beside] if beside else ""
     return table
 
 

@@ -66,7 +66,7 @@ def label_messages(
             "shortened": int((text[own].str.len() > MAX_CHARACTERS).sum()),
         }
         if "reference_label" in messages:
-            passes[role]["reference"] = _agreement(labels[own], messages["reference_label"][own], taxonomy, role)
+            passes[role]["reference"] = _agreement(labels[own], messages[own], taxonomy, role)
     record = {
         "format": FORMAT,
         "labels": "model-labelled",
@@ -90,6 +90,8 @@ def summary(record: dict[str, Any]) -> Iterator[str]:
         if reference := done.get("reference"):
             value = "undefined" if reference["kappa"] is None else f"{reference['kappa']:.3f}"
             yield f"  kappa with the reference labels: {value}, on {reference['items']:,} messages"
+            if models := reference.get("model_labelled_by"):
+                yield f"  the reference labels are model-labelled too, by {', '.join(models)}"
             if reference["not_in_taxonomy"]:
                 yield f"  reference labels that are not in the taxonomy: {reference['not_in_taxonomy']:,}"
         code, most = max(done["labels"].items(), key=lambda entry: entry[1])
@@ -126,9 +128,13 @@ def _requests(
         yield Request(_prompt(role, taxonomy, prompts, context or "(none)", quoted(texts[row])), codes)
 
 
-def _agreement(labels: np.ndarray, reference: pd.Series, taxonomy: Taxonomy, role: str) -> dict[str, Any]:
+def _agreement(labels: np.ndarray, messages: pd.DataFrame, taxonomy: Taxonomy, role: str) -> dict[str, Any]:
+    reference = messages["reference_label"]
     known = taxonomy.spellings(role) | {"": -1}
     ours, theirs = (np.array([known.get(folded(name), -2) for name in side], int) for side in (labels, reference))
     both = (ours >= 0) & (theirs >= 0)
     score = kappa(ours[both, None], theirs[both, None])
-    return {"kappa": score, "items": int(both.sum()), "not_in_taxonomy": int((theirs == -2).sum())}
+    models = sorted(set(messages.get("reference_label_model", ())) - {""})
+    return {"kappa": score, "items": int(both.sum()), "not_in_taxonomy": int((theirs == -2).sum())} | (
+        {"model_labelled_by": models} if models else {}
+    )

@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from relational_gym.audit import fit, read_messages
+from relational_gym.audit import Columns, fit, read_messages
 from relational_gym.audit.cli import main
+from relational_gym.audit.corpus import read_corpus
 from relational_gym.text import label_messages
 from relational_gym.text.prompts import MAX_CHARACTERS
 
@@ -131,3 +132,27 @@ def test_the_input_is_never_overwritten(serve, table, refused):
     server = serve(arbitrary_label)
     assert "is an input" in refused(main, "label", table, "--model", server.model, "--out", table, "--overwrite")
     assert not server.bodies
+
+
+def test_the_audit_credits_whoever_made_the_labels_that_it_used(serve, tmp_path, capsys):
+    address = serve(arbitrary_label).address
+    table = {"conversation": 1, "role": ["user", "assistant"], "text": "hi", "gold": ["S2", "A2"]}
+    pd.DataFrame(table).to_csv(tmp_path / "0.csv", index=False)
+
+    def label(source, out, model, *options):
+        main(["label", str(tmp_path / source), "--model", f"{model}@{address}", "--out", str(tmp_path / out), *options])
+
+    def credited(name, **columns):
+        return (read_corpus(tmp_path / name, Columns(**columns)).labeller or {}).get("models")
+
+    label("0.csv", "1.csv", "first")
+    assert credited("1.csv") == credited("1.csv", label="Label") == credited("1.csv", user_label="gold") == ["first"]
+    assert credited("1.csv", label="gold") is credited("1.csv", user_label="gold", assistant_label="gold") is None
+    label("1.csv", "2.csv", "second")
+    assert "the reference labels are model-labelled too, by first" in capsys.readouterr().out
+    assert credited("2.csv", label="reference_label") == ["first"]
+    assert credited("2.csv", assistant_label="reference_label") == ["first", "second"]
+    label("1.csv", "3.csv", "third", "--label-column", "gold")
+    assert "model-labelled too" not in capsys.readouterr().out
+    assert credited("3.csv") == ["third"] and credited("3.csv", label="reference_label") is None
+    assert credited("3.csv", label="label (original)") == ["first"]
