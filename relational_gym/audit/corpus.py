@@ -1,7 +1,7 @@
 """A labelled table made ready for fitting, with what was left out of it and what a reader should know about it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,6 +83,8 @@ class Corpus:
                     f"In {gaps:,} pairs the turn numbers skip between the message and its reply. If rows were deleted"
                     " there, those are not true pairs: put the rows back with empty labels."
                 )
+        else:
+            found += self._doubts_about_order()
         for name in grouped_by:
             cells = one_spelling(self.messages[find_column(self.messages, name)]).to_numpy()
             asked, replied = cells[self.pairs.row], cells[self.pairs.row + 1]
@@ -94,6 +96,23 @@ class Corpus:
         if alike := len(ids) - len(set(map(folded, ids))):
             found.append(f"{alike:,} conversation ids differ from another only in letter case, and count as different.")
         return found
+
+    def _doubts_about_order(self) -> Iterator[str]:
+        """With no turn column, the file's order is taken on trust."""
+        roles = self.messages.groupby("conversation")["role"]
+        backwards = (roles.first() == "assistant") & (roles.last() == "user")
+        if backwards.mean() > 0.5:
+            yield (
+                f"{backwards.sum():,} of {len(backwards):,} conversations start with a reply and end with a user's"
+                " message. If the rows run newest first, every pair is wrong: give a turn column."
+            )
+        ids = self.messages["conversation"].sort_index()
+        starts = ids[ids != ids.shift()]
+        if scattered := starts[starts.duplicated()].nunique():
+            yield (
+                f"The rows of {scattered:,} conversations lie apart in the table, and were joined in its order. If ids"
+                " repeat across platforms or files, make them unique; if the table was sorted, give a turn column."
+            )
 
     def _distinct(self, name: str) -> list[str]:
         columns = [column for column in self.messages.columns if folded(column) == name]

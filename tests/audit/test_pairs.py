@@ -67,3 +67,12 @@ def test_a_taxonomy_file_and_labels_by_name(tmp_path, dialogues):
     path.write_text(json.dumps(entries | {"actions": entries["actions"] * 2}))
     with pytest.raises(InputError, match=r"entry 2 in the actions .* repeats"):
         load_taxonomy(path)
+
+
+def test_warns_of_rows_that_may_be_out_of_order(dialogues):
+    table = dialogues("S1 A1 S2 A2 S3 A3", "A4 S4 A4 S5 A5", "S2 A1 S1 A2")
+    assert read_corpus(table).warnings() == read_corpus(table.assign(turn=table.index)[::-1]).warnings() == []
+    (warning,) = read_corpus(table[::-1]).warnings()
+    assert "2 of 3 conversations" in warning and "newest first" in warning
+    (warning,) = read_corpus(table.assign(conversation=table["conversation"] % 2)).warnings()
+    assert "rows of 1 conversations lie apart" in warning
