@@ -13,7 +13,6 @@ from relational_gym.audit.columns import Columns
 from relational_gym.audit.messages import Source, read_messages
 from relational_gym.audit.pairs import Pairs, filter_conversations, find_pairs, label_codes, people
 from relational_gym.audit.taxonomy import Taxonomy, folded
-from relational_gym.errors import whole_number
 from relational_gym.storage import PathLike
 
 SAME_LABEL_SHARE = 0.9
@@ -129,7 +128,6 @@ def read_corpus(
     also: Sequence[str] = ("text",),
 ) -> Corpus:
     """`also` names the columns that the caller will use, beside those that make the pairs."""
-    whole_number("min_messages", min_messages, 0, 10**9)
     flags = [rule.partition("=")[0] for rule in as_list(exclude)]
     messages = read_messages(source, columns, also=[*also, *flags, "synthetic"])
     left_out = Counter(messages.attrs.pop("left_out"))

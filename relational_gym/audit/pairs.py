@@ -9,7 +9,7 @@ import pandas as pd
 
 from relational_gym.audit.cells import find_column, one_spelling, refuse_rows
 from relational_gym.audit.taxonomy import MAX_LABELS, Label, Taxonomy, folded, load_taxonomy
-from relational_gym.errors import InputError
+from relational_gym.errors import InputError, whole_number
 from relational_gym.storage import PathLike
 
 _YES = ("true", "yes", "y", "1", "1.0", "x")
@@ -41,6 +41,8 @@ def filter_conversations(
     messages: pd.DataFrame, min_messages: int, exclude: Sequence[str], left_out: Counter[str]
 ) -> pd.DataFrame:
     """Drop conversations that are short, or have any message flagged by a rule: `COLUMN` or `COLUMN=VALUE`."""
+    whole_number("min_messages", min_messages, 0, 10**9)
+    flagged = {rule: set(messages["conversation"][_flagged(messages, rule)]) for rule in exclude}
     for rule in [*exclude, None]:
         conversations = messages["conversation"]
         if rule is None:
@@ -48,7 +50,7 @@ def filter_conversations(
             dropped = conversations.groupby(conversations).transform("size") < min_messages
         else:
             reason = f"flagged by {rule}"
-            dropped = _flagged(messages, rule).groupby(conversations).transform("any")
+            dropped = conversations.isin(flagged[rule])
         left_out[f"conversations {reason}"] += conversations[dropped].nunique()
         left_out[f"messages in conversations {reason}"] += int(dropped.sum())
         if dropped.all():
@@ -123,6 +125,12 @@ def _flagged(messages: pd.DataFrame, rule: str) -> pd.Series:
     cells = messages[find_column(messages, name)]
     values = cells.map({cell: folded(cell) for cell in cells.unique()})
     if equals:
+        if not (values == folded(wanted)).any():
+            found = sorted(cells.unique())
+            # Many values, or long ones, may be messages.
+            shown = len(found) <= 20 and max(map(len, found)) <= 40
+            choices = f", whose values are: {', '.join(map(repr, found))}" * shown
+            raise InputError(f"--exclude {rule} matches no message in {cells.name}{choices}")
         return values == folded(wanted)
     refuse_rows(cells, ~values.isin(_YES + _NO), f"is not true or false, yes or no, 1 or 0; try --exclude {name}=VALUE")
     return values.isin(_YES)

@@ -76,3 +76,10 @@ def test_warns_of_rows_that_may_be_out_of_order(dialogues):
     assert "2 of 3 conversations" in warning and "newest first" in warning
     (warning,) = read_corpus(table.assign(conversation=table["conversation"] % 2)).warnings()
     assert "rows of 1 conversations lie apart" in warning
+
+
+def test_a_filter_that_matches_nothing_is_refused(dialogues):
+    table = dialogues("S1 A1", "S2 A2").assign(kind=["chat", "chat", "roleplay", "roleplay"], flag=[0, 0, 1, 1])
+    with pytest.raises(InputError, match="matches no message in kind, whose values are: 'chat', 'roleplay'"):
+        read_corpus(table, exclude=["kind=role-play"])
+    assert len(read_corpus(table, exclude=["flag", "kind=roleplay"]).messages) == 2
