@@ -119,6 +119,11 @@ def _report(logs: Logs, fitted: Estimate, refits: list[Estimate], base: Model, n
     warnings = [
         f"only {each['turns']} turns of {name}" for name, each in strategies.items() if each["turns"] < _FEW_MOVES
     ]
+    if logs.gaps:
+        warnings.append(
+            f"turn numbers skip in {logs.gaps:,} places, each fitted as one turn; if messages are missing there, the"
+            " moves are overstated, so put their rows back with empty cells"
+        )
     if widest > _WIDE_INTERVAL:
         warnings.append("the intervals are wide, so these logs say little about the dynamics")
     if not fitted.converged:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from relational_gym.audit.cells import find_column, refuse_rows, to_numbers
+from relational_gym.audit.taxonomy import folded
 from relational_gym.errors import one_of
 from relational_gym.model import Model
 from relational_gym.storage import PathLike
@@ -25,6 +26,7 @@ class Logs:
     strategies: np.ndarray  # (N,): of the reply before this message
     units: np.ndarray  # (N,): the user, or else the conversation, numbered from 0
     widths: np.ndarray  # (T,): the conversations that reach each turn
+    gaps: int = 0  # places where the table's turn numbers skip
 
     @cached_property
     def earlier(self) -> np.ndarray:
@@ -39,12 +41,16 @@ def read_logs(source: PathLike | pd.DataFrame, model: Model, profile: str | None
     table = source_table(source, ["conversation", "turn", "strategy", "stage", "profile", "user", *data["cues"]])
     with naming_errors(source):
         find_column(table, "strategy")
+        if has_column(table, "role"):
+            roles = table[find_column(table, "role")]
+            problem = "is a second role; logs have one row for each user message, with the strategy of its reply"
+            refuse_rows(roles, pd.factorize(roles.map(folded))[0] > 0, problem)
         columns = {
             "conversation": _numbered(table, "conversation"),
             "unit": _numbered(table, "user" if has_column(table, "user") else "conversation"),
             "strategy": coded(table, "strategy", strategies),
             "stage": coded(table, "stage", data["stages"]),
-            "turn": np.arange(len(table)),
+            "turn": 0,
         }
         cues = np.column_stack([present(table, cue) for cue in data["cues"]])
         if has_column(table, "profile"):
@@ -76,10 +82,13 @@ def _numbered(table: pd.DataFrame, column: str) -> np.ndarray:
 
 
 def _packed(rows: pd.DataFrame, cues: np.ndarray) -> Logs:
-    rows = rows.sort_values(["conversation", "turn"])
+    rows = rows.sort_values(["conversation", "turn"], kind="stable")
     chats = rows.groupby("conversation")
+    steps = chats["turn"].diff()
+    gaps = int((steps > 1.5 * steps.min()).sum())  # Numbers that count the replies too rise by two throughout.
     rows = rows.assign(
         turn=chats.cumcount(), shortness=-chats["turn"].transform("size"), before=chats["strategy"].shift(fill_value=-1)
     ).sort_values(["turn", "shortness", "conversation"])
     units = pd.factorize(rows["unit"], sort=True)[0]
-    return Logs(cues[rows.index], rows["stage"].to_numpy(), rows["before"].to_numpy(), units, np.bincount(rows["turn"]))
+    stages, before = rows["stage"].to_numpy(), rows["before"].to_numpy()
+    return Logs(cues[rows.index], stages, before, units, np.bincount(rows["turn"]), gaps)

@@ -140,3 +140,17 @@ def test_the_command_fits_each_profile_from_rows_in_any_order(simulate, tmp_path
 def test_bad_logs_are_refused(simulate, spoil, cause):
     with pytest.raises(InputError, match=cause):
         fit_logs(spoil(simulate(12)))
+
+
+def test_missing_rows_and_rows_of_replies_do_not_pass_as_turns(simulate):
+    logs = simulate(20)
+
+    def skips(table):
+        return [each for each in fit_logs(table, **POINT)[1]["profiles"]["medium"]["warnings"] if "skip" in each]
+
+    assert (
+        skips(logs) == skips(logs.assign(turn=2 * logs["turn"], role="user")) == skips(logs.drop(columns="turn")) == []
+    )
+    assert "skip in 20 places" in skips(logs[logs["turn"] != 7])[0]
+    with pytest.raises(InputError, match="role 'assistant' is a second role"):
+        fit_logs(logs.assign(role=np.where(logs["turn"] % 2, "assistant", "user")), **POINT)
