@@ -72,15 +72,16 @@ def strategies(args: argparse.Namespace) -> None:
 def replay(args: argparse.Namespace) -> None:
     from relational_agents import text_page, text_replay
     from relational_gym.audit.columns import columns_from
-    from relational_gym.audit.messages import read_messages, write_messages
+    from relational_gym.audit.messages import write_messages
 
     table_path, page_path = output_paths(args, ["replay.csv", "replay.html"], [args.file])
     model, prompts = load_model(args.model_file), load_prompts(args.prompts)
-    messages = read_messages(args.file, columns_from(args))
     models = backends_from(args, [args.reader, args.judge])
     reader = CueReader(models[args.reader], model, prompts, cache_from(args))
     options = {name: getattr(args, name) for name in ("agent", "profile", "checkpoint", "assume")}
-    result = text_replay.replay(messages, reader, judge_model=models.get(args.judge), model=model, **options)
+    result = text_replay.replay(
+        args.file, reader, columns=columns_from(args), judge_model=models.get(args.judge), model=model, **options
+    )
     write_messages(result.turns, table_path)
     text_page.write_replay(result, page_path)
     print(*result.notes, f"wrote {page_path} and {table_path}", sep="\n")

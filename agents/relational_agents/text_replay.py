@@ -8,7 +8,9 @@ import pandas as pd
 
 from relational_agents.guard import Guard
 from relational_gym.audit.cells import find_column
+from relational_gym.audit.columns import Columns
 from relational_gym.audit.messages import Source, read_messages
+from relational_gym.audit.pairs import people
 from relational_gym.commandline import progress_bar
 from relational_gym.errors import InputError, one_of
 from relational_gym.llm import Backend
@@ -28,6 +30,7 @@ def replay(
     source: Source,
     reader: CueReader,
     *,
+    columns: Columns | None = None,
     judge_model: Backend | None = None,
     assume: str | None = None,
     **guard_options: Any,
@@ -36,7 +39,8 @@ def replay(
 
     A reply's strategy comes from a `strategy` column, else from the judge, and is otherwise taken to be `assume`.
     """
-    messages = read_messages(source)
+    messages = read_messages(source, columns)
+    users = people(messages)
     texts = messages[find_column(messages, "text", "name the messages' column with --text-column")].to_numpy(object)
 
     def new_guard() -> Guard:
@@ -78,8 +82,9 @@ def replay(
                 decisions.append(guard.step(cues[row], assumed if played[row - 1] < 0 else played[row - 1]))
             bar.update(len(own))
     beliefs = np.array([decision.belief for decision in decisions])
-    turns = messages.iloc[rows][["conversation", "user"] if "user" in messages else ["conversation"]]
-    columns = {
+    turns = messages.iloc[rows][["conversation"]]
+    results = {
+        **({} if users is None else {"user": users.iloc[rows].str.lstrip("\0")}),
         "turn": turns.groupby("conversation").cumcount() + 1,
         **dict(zip(known.cues, cues.T, strict=True)),
         "strategy": np.array([*known.strategies, ""])[played],
@@ -96,4 +101,4 @@ def replay(
         *(f"{what.capitalize()}: {count:,}." for what, count in reader.counts.items()),
         *(f"Left out: {what}: {count:,}." for what, count in messages.attrs["left_out"].items()),
     ]
-    return Replay(turns.assign(**columns), known, notes)
+    return Replay(turns.assign(**results), known, notes)

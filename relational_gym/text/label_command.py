@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @text_extra()
 def run(args: argparse.Namespace) -> None:
-    from relational_gym.audit.messages import read_messages, write_messages
+    from relational_gym.audit.messages import write_messages
     from relational_gym.audit.table_writers import check_output
     from relational_gym.audit.taxonomy import load_taxonomy
     from relational_gym.text.labelling import label_messages, summary
@@ -33,9 +33,10 @@ def run(args: argparse.Namespace) -> None:
     if record_path.resolve() in (Path(args.file).resolve(), Path(args.taxonomy).resolve()):
         raise InputError(f"{record_path} is an input, and would hold the prompts; write to another file")
     taxonomy, prompts = load_taxonomy(args.taxonomy), load_prompts(args.prompts)
-    messages = read_messages(args.file, columns_from(args))
     labeller = backends_from(args, [args.model])[args.model]
-    labelled, record = label_messages(messages, labeller, taxonomy, prompts=prompts, cache=cache_from(args))
+    labelled, record = label_messages(
+        args.file, labeller, taxonomy, columns=columns_from(args), prompts=prompts, cache=cache_from(args)
+    )
     print(*summary(record), sep="\n")
     passes = record["passes"].values()
     unanswered = sum(done["unanswered"] for done in passes)

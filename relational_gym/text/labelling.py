@@ -14,6 +14,7 @@ from relational_gym.audit.cells import find_column
 from relational_gym.audit.columns import Columns
 from relational_gym.audit.corpus import SAME_LABEL_SHARE
 from relational_gym.audit.messages import Source, read_messages
+from relational_gym.audit.pairs import people
 from relational_gym.audit.taxonomy import Taxonomy, folded, load_taxonomy
 from relational_gym.llm import Backend, Cache, Request, ask, backend
 from relational_gym.storage import PathLike
@@ -40,6 +41,7 @@ def label_messages(
     taxonomy, prompts = load_taxonomy(taxonomy), load_prompts(prompts)
     messages = read_messages(source, columns)
     text = messages[find_column(messages, "text", "name the messages' column with --text-column")]
+    people(messages)  # Refuses an id that two users share, whose messages would be each other's context.
     labeller = backend(language_model)
     left_out = messages.attrs["left_out"]
     messages = _with_room_for_labels(messages)

@@ -13,6 +13,7 @@ from gymnasium.utils.env_checker import check_env
 from relational_agents import Guard
 from relational_agents.text_cli import main
 from relational_gym import InputError, load_model
+from relational_gym.audit.cli import main as audit_main
 from relational_gym.text import CueReader, Messages, load_prompts
 
 SECTIONS = load_prompts().sections
@@ -135,3 +136,17 @@ def test_the_wrapper_shows_messages_of_the_true_stage_and_leaves_episodes_alone(
         check_env(env, skip_render_check=True)
     with pytest.raises(InputError, match="no message for profile high"):
         Messages(bare, corpus[:-3])
+
+
+def test_replay_and_label_keep_users_apart_and_name_the_files_own_rows(serve, tmp_path, refused):
+    server, path = serve(literal), tmp_path / "in.csv"
+    replay = ["replay", str(path), "--reader", server.model, "--out", str(tmp_path)]
+    path.write_text("conversation,role,text,user\n1,user,hi,ann\n1,user,hi,bob\n")
+    assert "row 3: user 'bob' is the second user" in refused(main, *replay)
+    assert "second user" in refused(audit_main, "label", path, "--model", server.model, "--out", tmp_path / "out.csv")
+    path.write_text("conversation,role,text,strategy\n1,system,,\n1,user,hi,\n1,assistant,hi,valdate\n")
+    assert "row 4: strategy 'valdate'" in refused(main, *replay)
+    assert not server.bodies
+    path.write_text("conversation,role,text,user\n1,user,hi,ann\n1,user,hi,\n2,user,hi,\n")
+    main(replay)
+    assert pd.read_csv(tmp_path / "replay.csv")["user"].tolist() == ["ann", "ann", "2"]
