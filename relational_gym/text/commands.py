@@ -17,9 +17,8 @@ def output_paths(args: argparse.Namespace, names: Iterable[str], inputs: Iterabl
     for path in filter(Path.exists, paths):
         if any(source and Path(source).exists() and path.samefile(source) for source in inputs):
             raise InputError(f"{path} is an input; write to another folder")
-    # The last is written last, so a run that was cut short may simply be repeated.
-    if paths[-1].exists() and not args.overwrite:
-        raise InputError(f"{paths[-1]} exists; write to another folder, or pass --overwrite")
+        if not args.overwrite:
+            raise InputError(f"{path} exists; write to another folder, or pass --overwrite")
     if any(folder.is_file() for folder in paths[-1].parents):
         raise InputError(f"{args.out} is not a folder")
     return paths

@@ -32,6 +32,8 @@ def run(args: argparse.Namespace) -> None:
     record_path = Path(f"{args.out}.json")
     if record_path.resolve() in (Path(args.file).resolve(), Path(args.taxonomy).resolve()):
         raise InputError(f"{record_path} is an input, and would hold the prompts; write to another file")
+    if record_path.exists() and not args.overwrite:
+        raise InputError(f"{record_path} exists; write to another file, or pass --overwrite")
     taxonomy, prompts = load_taxonomy(args.taxonomy), load_prompts(args.prompts)
     labeller = backends_from(args, [args.model])[args.model]
     labelled, record = label_messages(

@@ -150,3 +150,21 @@ def test_replay_and_label_keep_users_apart_and_name_the_files_own_rows(serve, tm
     path.write_text("conversation,role,text,user\n1,user,hi,ann\n1,user,hi,\n2,user,hi,\n")
     main(replay)
     assert pd.read_csv(tmp_path / "replay.csv")["user"].tolist() == ["ann", "ann", "2"]
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("replay in.csv --reader MODEL --out .", "replay.csv"),
+        ("calibrate --writer MODEL --reader MODEL --held-out x --out .", "calibration-corpus.csv"),
+        ("fit in.csv --out .", "fit.json"),
+        ("label in.csv --model MODEL --out out.csv", "out.csv.json"),
+    ],
+)
+def test_no_file_is_replaced_without_overwrite(command, name, serve, tmp_path, monkeypatch, refused):
+    monkeypatch.chdir(tmp_path)
+    Path("in.csv").write_text("conversation,role,text\n1,user,hi\n")
+    Path(name).write_text("mine")
+    arguments = command.replace("MODEL", serve(literal).model).split()
+    assert f"{name} exists" in refused(audit_main if "label" in arguments else main, *arguments)
+    assert Path(name).read_text() == "mine"
