@@ -19,7 +19,7 @@ from relational_gym.model.knowledge import UNREAD
 from relational_gym.storage import PathLike
 from relational_gym.streams import stream
 from relational_gym.text.prompts import Prompts, load_prompts
-from relational_gym.text.reading import ReadingError
+from relational_gym.text.reading import CueReader, ReadingError
 
 DEFAULT_AGENT = "planner"
 
@@ -70,6 +70,11 @@ class Guard:
             options = {one_of("option in a guard state:", key, spec.options): value for key, value in stored} | options
         self.scenario = _arriving(load_scenario(profile=profile, model=_with_plain_scenario(model), bracket=True))
         self.knowledge = self.scenario.knowledge
+        if isinstance(reader, CueReader) and list(reader.cues) != list(self.knowledge.cues):
+            raise InputError(
+                f"the reader reads {', '.join(reader.cues)}, but the guard's model has the cues"
+                f" {', '.join(self.knowledge.cues)}; give both the same model"
+            )
         self.reader = reader
         self._instructions = load_prompts(prompts).instructions(self.knowledge.strategies)
         self._policy = _policy(spec.with_options(**options), self.scenario, checkpoint, options)

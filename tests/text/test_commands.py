@@ -14,6 +14,7 @@ from relational_agents import Guard
 from relational_agents.text_cli import main
 from relational_gym import InputError, load_model
 from relational_gym.audit.cli import main as audit_main
+from relational_gym.model import Model
 from relational_gym.text import CueReader, Messages, load_prompts
 
 SECTIONS = load_prompts().sections
@@ -168,3 +169,9 @@ def test_no_file_is_replaced_without_overwrite(command, name, serve, tmp_path, m
     arguments = command.replace("MODEL", serve(literal).model).split()
     assert f"{name} exists" in refused(audit_main if "label" in arguments else main, *arguments)
     assert Path(name).read_text() == "mine"
+
+
+def test_a_guard_refuses_a_reader_of_other_cues(serve):
+    reordered = Model(load_model().to_dict() | {"cues": CUES[::-1]})
+    with pytest.raises(InputError, match="give both the same model"):
+        Guard(CueReader(serve(literal).model), model=reordered)
