@@ -35,12 +35,17 @@ def find_column(table: pd.DataFrame, name: str, hint: str = "") -> str:
 
 
 def to_numbers(cells: pd.Series, prefix: str = "") -> np.ndarray:
-    """NaN for an empty cell. A decimal comma is read unless it could part thousands. `prefix` may lead the number."""
+    """NaN for an empty cell. `prefix` may lead the number.
+
+    A comma is a decimal one unless all in the column could part thousands.
+    """
     codes, values = pd.factorize(cells)
     plain = pd.Series(values, dtype=str).str.replace(rf"(?i)^(?:{prefix})\s*", "", regex=True)
-    plain = plain.str.replace(r"^([-+]?\d+),(\d{1,2}|\d{4,})$", r"\1.\2", regex=True)
+    with_comma = plain.str.fullmatch(r"[-+]?\d+,\d+")
+    if (with_comma & ~plain.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}")).any():
+        plain = plain.where(~with_comma, plain.str.replace(",", "."))
     numbers = pd.to_numeric(plain, errors="coerce").to_numpy(float)
-    refuse_rows(cells, (~(np.abs(numbers) < 1e100) & (values != ""))[codes], "is not a plain number")
+    refuse_rows(cells, (~(np.abs(numbers) < 1e100) & (values != ""))[codes], "is not a plain number, like 1500 or 2.5")
     return numbers[codes]
 
 

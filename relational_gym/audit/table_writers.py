@@ -19,7 +19,7 @@ _NOT_IN_EXCEL = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 def write_table(table: pd.DataFrame, path: PathLike) -> None:
-    """Write a frame of text so that a spreadsheet runs none of it, and `read_table` gives it back unchanged."""
+    """Write a frame of text so that a spreadsheet runs none of it, and `read_table` gives it back."""
     write = _writer(path)
     with atomic(path) as file:
         write(table, file)
@@ -53,6 +53,7 @@ def _write_jsonl(table: pd.DataFrame, file: IO[bytes]) -> None:
 def _write_excel(table: pd.DataFrame, file: IO[bytes]) -> None:
     from openpyxl import Workbook
 
+    table = table.replace("\r\n?", "\n", regex=True)  # A workbook has one kind of line break.
     if len(table) >= 2**20 or any(len(cell) >= 2**15 or _NOT_IN_EXCEL.search(cell) for cell in chain(*_rows(table))):
         raise InputError("Excel cannot hold this table (control characters, a long text or too many rows); use .csv")
     book = Workbook()

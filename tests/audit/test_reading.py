@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from relational_gym.audit import fit, read_messages, write_messages
+from relational_gym.audit.cells import to_numbers
 from relational_gym.audit.corpus import read_corpus
 from relational_gym.errors import InputError
 
@@ -218,3 +219,15 @@ def test_a_broken_file_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=message):
         read_messages(tmp_path / name)
+
+
+def test_windows_line_breaks_go_into_a_workbook(tmp_path):
+    write_messages(pd.DataFrame({"conversation": [1], "role": "user", "text": "a\r\nb\rc"}), tmp_path / "a.xlsx")
+    assert read_messages(tmp_path / "a.xlsx")["text"].tolist() == ["a\nb\nc"]
+
+
+def test_three_decimals_after_a_comma_are_read_where_the_column_shows_them_to_be_decimals():
+    assert to_numbers(pd.Series(["4,333", "2,5", "3"])).tolist() == [4.333, 2.5, 3]
+    assert to_numbers(pd.Series(["0,125", "-1,250"])).tolist() == [0.125, -1.25]
+    with pytest.raises(InputError, match="'4,333' is not a plain number"):
+        to_numbers(pd.Series(["4,333", "3"]))
