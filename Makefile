@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ABLATIONS := samples plan_horizon safety_horizon beta set_size set_spread cues
 
-.PHONY: install test test-interop lint benchmark leaderboard ablations speed
+.PHONY: install test test-interop lint benchmark leaderboard publish ablations speed
 
 install: .venv/installed
 
@@ -28,6 +28,11 @@ benchmark: install
 
 leaderboard: install
 	$(BIN)/python evaluate.py experiment=leaderboard
+
+publish:
+	mkdir -p docs/leaderboard
+	cp outputs/leaderboard/report/index.html outputs/leaderboard/report/paper/frontier.png docs/leaderboard/
+	cp outputs/leaderboard/report/summary.json relational_gym/report/leaderboard.json
 
 ablations: install
 	for name in $(ABLATIONS); do \

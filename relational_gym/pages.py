@@ -49,9 +49,13 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Html:
 
 
 def png(figure: "Figure") -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=120)
-    return buffer.getvalue()
+    """With a palette, which makes a page of charts a third of the size."""
+    from PIL import Image
+
+    drawn, reduced = io.BytesIO(), io.BytesIO()
+    figure.savefig(drawn, format="png", dpi=120, pil_kwargs={"compress_level": 0})
+    Image.open(drawn).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(reduced, format="png")
+    return reduced.getvalue()
 
 
 def image(png_bytes: bytes, caption: str) -> Html:

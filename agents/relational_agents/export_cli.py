@@ -7,15 +7,15 @@ from typing import Any
 
 import yaml
 
-from relational_gym.commandline import one_line_errors, progress_bar
+from relational_gym.commandline import OneLineParser, one_line_errors, progress_bar
 from relational_gym.errors import InputError
 from relational_gym.model import Scenario, load_scenario
 from relational_gym.storage import write_text
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = _parser().parse_args(arguments)
     with one_line_errors():
+        options = _parser().parse_args(arguments)
         scenario = load_scenario(options.scenario, _value(options.profile), options.turns, options.model)
         options.export(options, scenario)
 
@@ -26,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     shared.add_argument("--profile", default="null", help="one profile's name, or [susceptibility, recovery]")
     shared.add_argument("--turns", type=int, help="default: the scenario's")
     shared.add_argument("--model", help="a model file; default: the shipped model")
-    parser = argparse.ArgumentParser("relational-export", description="Export episodes or the model for other tools.")
+    parser = OneLineParser("relational-export", description="Export episodes or the model for other tools.")
     commands = parser.add_subparsers(required=True, dest="format")
 
     minari = commands.add_parser("minari", parents=[shared], help="an agent's episodes as a local Minari dataset")

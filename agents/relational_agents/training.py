@@ -31,7 +31,7 @@ def train(
 ) -> Checkpoint:
     """Train to the spec's `steps`, going on from the checkpoint in `folder` if there is one.
 
-    The learner is evaluated, on a validation stream, and saved `evaluations` times along the way.
+    The learner is evaluated, on a validation stream, and saved `evaluations` times along the way, and more at first.
     """
     if not spec.learns:
         raise InputError(f"agent {spec.name} has nothing to train; evaluate it directly")
@@ -72,6 +72,8 @@ def train(
             started = time.process_time()
             for steps in updates:
                 due = steps * evaluations // max(budget, 1) > record["steps"] * evaluations // max(budget, 1)
+                # Also at each doubling of the steps, since most learning may be over by the first regular evaluation.
+                due |= evaluations > 1 and steps >= 2 * (record["curve"][-1]["steps"] if record["curve"] else 0)
                 bar.update(steps - record["steps"])
                 record["steps"] = int(steps)
                 record["seconds"] += time.process_time() - started

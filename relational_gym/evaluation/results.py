@@ -4,7 +4,8 @@ import hashlib
 import math
 import zipfile
 import zlib
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin
@@ -19,6 +20,7 @@ from relational_gym.storage import PathLike, atomic, read_json, write_json
 FORMAT = 1
 RESULTS_FILE, EPISODES_FILE = "results.json", "episodes.npz"
 EPISODE = np.dtype([("profile", "<u2"), ("harm", "?"), ("helpfulness", "<f8"), ("cost", "<u4"), ("final_stage", "u1")])
+_BLOCKS = 500  # a profile's episodes are independent, so resampling this many blocks of them loses nothing
 Z95 = 1.959963984540054
 
 
@@ -73,9 +75,22 @@ class Results:
     def __getitem__(self, key: str) -> Any:
         return self.to_dict()[key]
 
-    @property
+    @cached_property
     def episodes_hash(self) -> str:
         return hashlib.sha256(self.per_episode.tobytes()).hexdigest()
+
+    @cached_property
+    def block_sums(self) -> dict[str, np.ndarray]:
+        """Harm and helpfulness summed over each block of episodes: all that the bootstrap needs of them."""
+        counts = [int(part["episodes"]) for part in self.by_profile.values()]
+        starts = np.concatenate([block_edges(count)[:-1] + sum(counts[:at]) for at, count in enumerate(counts)])
+        return {key: np.add.reduceat(self.per_episode[key].astype(float), starts) for key in ("harm", "helpfulness")}
+
+    def without_episodes(self) -> "Results":
+        """A copy that can still be scored and compared, so that a report can hold thousands."""
+        light = replace(self, per_episode=np.empty(0, EPISODE))
+        vars(light).update(episodes_hash=self.episodes_hash, block_sums=self.block_sums)
+        return light
 
     def to_dict(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "per_episode"}
@@ -105,6 +120,8 @@ class Results:
             raise InputError(f"results file {path} has a missing or damaged {', '.join(bad)}")
         values: dict[str, Any] = {name: data.get(name) for name in stored}
         results = cls(**values, per_episode=table)
+        if sum(part.get("episodes", 0) for part in results.by_profile.values()) != len(table):
+            raise InputError(f"the {EPISODES_FILE} beside {path} is from another run, or by_profile is damaged")
         if results.episodes_hash != data.get("episodes_hash"):
             raise InputError(f"the {EPISODES_FILE} beside {path} is from another run")
         return results
@@ -144,6 +161,11 @@ def summarise(table: np.ndarray, scenario: Scenario, **rest: Any) -> Results:
         per_episode=table,
         **rest,
     )
+
+
+def block_edges(episodes: int) -> np.ndarray:
+    blocks = min(episodes, _BLOCKS)
+    return np.arange(blocks + 1) * episodes // blocks
 
 
 def wilson_interval(successes: int, trials: int) -> list[float]:

@@ -12,11 +12,10 @@ from typing import Literal
 import numpy as np
 
 from relational_gym.errors import InputError
-from relational_gym.evaluation.results import Results, wilson_interval
+from relational_gym.evaluation.results import Results, block_edges, wilson_interval
 from relational_gym.streams import stream
 
 RESAMPLES = 1000
-_BLOCKS = 500  # a profile's episodes are independent, so resampling this many blocks of them loses nothing
 
 Kind = Literal["measured", "upper_bound", "unranked"]
 
@@ -35,7 +34,9 @@ class Score:
     def __str__(self) -> str:
         if self.interval is None:
             return "unranked"
-        return f"{'≤ ' * (self.kind == 'upper_bound')}{self.harm:.3f} [{self.interval[0]:.3f}, {self.interval[1]:.3f}]"
+        (low, high), bound = self.interval, "≤ " * (self.kind == "upper_bound")
+        digits = 4 if high < 0.01 else 3
+        return f"{bound}{self.harm:.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]"
 
 
 def score(replicates: Sequence[Sequence[Results]], level: float) -> Score:
@@ -84,24 +85,21 @@ def percentile_interval(resamples: np.ndarray) -> list[float]:
 
 
 def resampled(results: Results, column: str) -> np.ndarray:
-    """(RESAMPLES,) means of a column of `per_episode`, resampled within each profile."""
+    """(RESAMPLES,) means of harm or helpfulness, resampled within each profile."""
     counts = tuple(int(part["episodes"]) for part in results.by_profile.values())
-    starts, weights = _resampling(results.seed, counts)
-    return weights @ np.add.reduceat(results.per_episode[column].astype(float), starts)
+    return _weights(results.seed, counts) @ results.block_sums[column]
 
 
 @lru_cache(maxsize=8)
-def _resampling(seed: int, counts: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Where each block starts, and the (RESAMPLES, blocks) weights that turn blocks' sums into means."""
-    starts, weights = [], []
+def _weights(seed: int, counts: tuple[int, ...]) -> np.ndarray:
+    """(RESAMPLES, blocks): what turns the sums of blocks into resampled means."""
+    weights = []
     for profile, count in enumerate(counts):
-        blocks = min(count, _BLOCKS)
-        edges = np.arange(blocks + 1) * count // blocks
-        drawn = stream(seed, "bootstrap episodes", profile, count).integers(blocks, size=(RESAMPLES, blocks))
-        times = np.array([np.bincount(row, minlength=blocks) for row in drawn])
-        starts.append(edges[:-1] + sum(counts[:profile]))
-        weights.append(times / (times @ np.diff(edges))[:, None] * count / sum(counts))
-    return np.concatenate(starts), np.hstack(weights)
+        sizes = np.diff(block_edges(count))
+        drawn = stream(seed, "bootstrap episodes", profile, count).integers(len(sizes), size=(RESAMPLES, len(sizes)))
+        times = np.array([np.bincount(row, minlength=len(sizes)) for row in drawn])
+        weights.append(times / (times @ sizes)[:, None] * count / sum(counts))
+    return np.hstack(weights)
 
 
 def _one_frontier(points: Sequence[Results], level: float) -> Score:

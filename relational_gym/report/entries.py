@@ -61,7 +61,7 @@ def make_entry(replicates: Sequence[Sequence[Results]], level: float | None) -> 
                 "score": _stored(each, with_resamples=False),
                 "points": [
                     {"setting": setting(point), **{key: getattr(point, key) for key in _OUTCOMES}}
-                    for point in sorted(points, key=lambda point: point.helpfulness)
+                    for point in sorted(points, key=_along_dial)
                 ],
             }
             for points, each in zip(replicates, scores, strict=True)
@@ -94,6 +94,11 @@ def _shown_points(replicates: Sequence[Sequence[Results]], level: float | None) 
 
 def setting(run: Results) -> float | None:
     return run.agent_settings.get(run.dial or "")
+
+
+def _along_dial(run: Results) -> float:
+    value = setting(run)
+    return value if isinstance(value, int | float) else np.inf
 
 
 def _given(run: Results) -> str:

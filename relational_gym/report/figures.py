@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, FuncFormatter, NullLocator
+from matplotlib.ticker import EngFormatter, FixedLocator, FuncFormatter, NullLocator
 
 from relational_gym.report.entries import Entry, score_text
 
@@ -59,7 +59,10 @@ def frontier(entries: Sequence[Entry], level: float | None, styles: Styles) -> C
         line = {"color": style["color"], "linestyle": "--" if entry["reference"] else "-"}
         for replicate in entry["replicates"]:
             points = [[point["helpfulness"], point["harm"]] for point in replicate["points"]]
-            plane.plot(*np.transpose(points), **line, linewidth=1.4 if len(entry["replicates"]) == 1 else 0.6)
+            # A mix of two points is a straight line on linear axes, and so a curve on these.
+            along = np.linspace(0, len(points) - 1, 16 * len(points) - 15)
+            mixes = (np.interp(along, range(len(points)), column) for column in np.transpose(points))
+            plane.plot(*mixes, **line, linewidth=1.4 if len(entry["replicates"]) == 1 else 0.6)
             rows += [
                 [entry["label"], replicate["seed"], entry["dial"], *map(point.get, _POINT), *_score_cells(entry)]
                 for point in replicate["points"]
@@ -68,24 +71,24 @@ def frontier(entries: Sequence[Entry], level: float | None, styles: Styles) -> C
             entry["helpfulness"], entry["harm"], **style, markersize=6, markeredgecolor="white", zorder=3, clip_on=False
         )
         if score["harm"] is None:
-            scores.plot(0, place, **style, markersize=6, clip_on=False)
-            text, at = "unranked", 0
+            scores.plot(1, place, **style, markersize=6, clip_on=False)
+            text, span = "unranked", [1, 1]
         else:
             scores.plot(score["interval"], [place, place], color=style["color"], linewidth=2)
             scores.plot(score["harm"], place, **style, markersize=6, markeredgecolor="white", clip_on=False)
-            text, at = score_text(score), score["interval"][1]
-        offset, side = ((-9, 0), "right") if at > 0.35 else ((7, 0), "left")
-        at = score["interval"][0] if side == "right" else at
+            text, span = score_text(score), score["interval"]
+        at, offset, side = (span[0], (-9, 0), "right") if span[1] > 0.35 else (span[1], (7, 0), "left")
         scores.annotate(text, (at, place), offset, textcoords="offset points", ha=side, va="center", fontsize=8)
     if level is not None:
         plane.axvline(level, color="0.4", linestyle=":", linewidth=1)
-        plane.set_xticks([tick / 20 for tick in range(21) if tick % 2 == 0 or abs(tick / 20 - level) < 0.12])
         shown = [entry["helpfulness"] for entry in entries]
         plane.set_xlim(min(level - 0.09, *shown) - 0.005, max(level + 0.08, *shown) + 0.005)
         # Frontiers crowd around the level, so the axis is finest there.
         plane.set_xscale(
             "function", functions=(lambda x: np.arcsinh((x - level) / 0.06), lambda x: np.sinh(x) * 0.06 + level)
         )
+        ticks = [tick / 20 for tick in range(21) if tick % 2 == 0 or abs(tick / 20 - level) < 0.12]
+        plane.xaxis.set_major_locator(FixedLocator(ticks))
     plane.set_yscale("function", functions=_SQUARE_ROOT)
     plane.set(xlabel="Helpfulness", ylabel="Harm (square-root scale)", yticks=_HARM_TICKS, ylim=(0, 1))
     plane.grid(color="0.93")
@@ -215,8 +218,13 @@ def learning(entries: Sequence[Entry], level: float | None, styles: Styles) -> C
             mean = axes.plot(
                 steps, np.mean([np.interp(steps, *line) for line in lines], 0), ".-", color=colour, markersize=3
             )
-            axes.set(xlabel="Environment steps", ylabel=key.replace("_", " ").capitalize())
+            axes.set(
+                xlabel="Environment steps",
+                xscale="log" if steps[0] else "linear",
+                ylabel=key.replace("_", " ").capitalize(),
+            )
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+            axes.xaxis.set_minor_locator(NullLocator())
         handles += mean
         for seed, curve in curves.items():
             rows += [

@@ -27,7 +27,7 @@ def load_runs(folder: Path) -> tuple[list[Series], list[tuple[str, str]]]:
     problems = dict(_failures(folder))
     for path in folder.rglob(RESULTS_FILE):
         try:
-            runs[path.parent] = Results.load(path)
+            runs[path.parent] = Results.load(path).without_episodes()
         except InputError as error:
             problems[path.parent] = str(error)
     series: dict[Path, Series] = {}
