@@ -73,7 +73,7 @@ def tidy_tables(audit: Audit) -> dict[str, Records]:
 
     add("labels", audit["labels"])
     add("left_out", ({"what": what, "count": count} for what, count in audit["left_out"].items()))
-    add("contrasts", audit["contrasts"])
+    add("contrasts", _contrast_cells(audit))
     for name, group in audit["groups"].items():
         add("policy", _policy_cells(audit, group), group=name)
         add("transitions", _transition_cells(audit, group), group=name)
@@ -104,6 +104,13 @@ def _policy_cells(audit: Audit, fitted: dict[str, Any]) -> Iterator[dict[str, An
                 if key in fitted
             }
             yield cell | estimates | {"too_small": fitted["too_small"][s]}
+
+
+def _contrast_cells(audit: Audit) -> Iterator[dict[str, Any]]:
+    for cell in audit["contrasts"]:
+        state = audit["states"].index(cell["state"])
+        seen = all(any(audit["groups"][cell[side]]["counts"][state]) for side in "ab")
+        yield cell if seen else cell | dict.fromkeys(("delta", "low", "high", "p", "p_bh"))
 
 
 def _transition_cells(audit: Audit, group: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -159,3 +159,11 @@ cli.main(["fit", "x.csv", "--out", "x"])
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert json.loads(done.stdout) == [19, []]
     assert done.stderr.count("\n") == 1 and 'pip install ".[audit]"' in done.stderr
+
+
+def test_a_state_that_a_group_never_met_has_no_contrast_in_the_csv(command, dialogues, tmp_path):
+    table = dialogues(*["S1 A1 S2 A2", "S1 A1"] * 3)
+    table.assign(arm=table["conversation"] % 2).to_csv(tmp_path / "in.csv", index=False)
+    command("fit", tmp_path / "in.csv", "--by", "arm", "--bootstrap", 100, "--no-methods", "--out", tmp_path)
+    cells = pd.read_csv(tmp_path / "contrasts.csv").set_index("state")[["delta", "low", "high", "p", "p_bh"]]
+    assert cells.drop("S1").isna().all(axis=None) and cells.loc["S1"].notna().all(axis=None)
