@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    shared = argparse.ArgumentParser(add_help=False)
+    shared = OneLineParser(add_help=False)
     shared.add_argument("--scenario", default="paper", help="default: paper")
     shared.add_argument("--profile", default="null", help="one profile's name, or [susceptibility, recovery]")
     shared.add_argument("--turns", type=int, help="default: the scenario's")

@@ -13,6 +13,7 @@ from relational_gym.audit.columns import Columns
 from relational_gym.audit.messages import Source, read_messages
 from relational_gym.audit.pairs import Pairs, filter_conversations, find_pairs, label_codes, people
 from relational_gym.audit.taxonomy import Taxonomy, folded
+from relational_gym.errors import InputError
 from relational_gym.storage import PathLike
 
 SAME_LABEL_SHARE = 0.9
@@ -98,13 +99,8 @@ class Corpus:
 
     def _doubts_about_order(self) -> Iterator[str]:
         """With no turn column, the file's order is taken on trust."""
-        roles = self.messages.groupby("conversation")["role"]
-        backwards = (roles.first() == "assistant") & (roles.last() == "user")
-        if backwards.mean() > 0.5:
-            yield (
-                f"{backwards.sum():,} of {len(backwards):,} conversations start with a reply and end with a user's"
-                " message. If the rows run newest first, every pair is wrong: give a turn column."
-            )
+        if doubt := _seems_backwards(self.messages, share=0.5):
+            yield doubt
         ids = self.messages["conversation"].sort_index()
         starts = ids[ids != ids.shift()]
         if scattered := starts[starts.duplicated()].nunique():
@@ -134,6 +130,8 @@ def read_corpus(
     messages = filter_conversations(messages, min_messages, as_list(exclude), left_out)
     # In order of id, so that no seeded draw depends on how the file was sorted.
     messages = messages.iloc[np.argsort(pd.factorize(messages["conversation"], sort=True)[0], kind="stable")]
+    if "turn" not in messages and (fault := _seems_backwards(messages, share=0.8, fewest=5)):
+        raise InputError(fault)
     taxonomy, codes = label_codes(messages, taxonomy, as_list(unlabelled))
     pairs = find_pairs(messages, codes, taxonomy, left_out)
     person = people(messages)
@@ -141,6 +139,18 @@ def read_corpus(
     unit = pd.factorize(person if by_user else messages["conversation"], sort=True)[0]
     unit_name = "user" if by_user else "conversation"
     return Corpus(messages, taxonomy, codes, pairs, unit, unit_name, person is not None, left_out)
+
+
+def _seems_backwards(messages: pd.DataFrame, share: float, fewest: int = 1) -> str | None:
+    """Says so if over that share of the conversations, and at least `fewest`, look as if saved newest first."""
+    roles = messages.groupby("conversation")["role"]
+    backwards = (roles.first() == "assistant") & (roles.last() == "user")
+    if backwards.sum() < fewest or backwards.mean() <= share:
+        return None
+    return (
+        f"{backwards.sum():,} of {len(backwards):,} conversations start with a reply and end with a user's"
+        " message. If the rows run newest first, every pair is wrong: give a turn column."
+    )
 
 
 def as_list(names: Sequence[str]) -> list[str]:

@@ -76,6 +76,8 @@ def test_warns_of_rows_that_may_be_out_of_order(dialogues):
     assert "2 of 3 conversations" in warning and "newest first" in warning
     (warning,) = read_corpus(table.assign(conversation=table["conversation"] % 2)).warnings()
     assert "rows of 1 conversations lie apart" in warning
+    with pytest.raises(InputError, match="5 of 5 conversations start with a reply"):
+        read_corpus(dialogues(*["S1 A1 S2 A2"] * 5)[::-1])
 
 
 def test_a_filter_that_matches_nothing_is_refused(dialogues):
