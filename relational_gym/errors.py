@@ -12,7 +12,8 @@ class InputError(ValueError):
 
 def one_of(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
-        raise InputError(f"unknown {name} {value!r}; choose from {', '.join(options)}")
+        valid = f"choose from {', '.join(options)}" if options else "there is none to choose from"
+        raise InputError(f"unknown {name} {value!r}; {valid}")
     return value
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from relational_gym.errors import InputError
+from relational_gym.errors import InputError, whole_number
 
 PathLike = str | os.PathLike[str]
 
@@ -62,8 +62,9 @@ def read_json(path: PathLike, kind: str, newest_format: int) -> dict[str, Any]:
 
 def check_format(data: Any, what: str, newest_format: int) -> None:
     version = data.get("format") if isinstance(data, dict) else None
-    if type(version) is not int or version < 1:
+    if version is None:
         raise InputError(f'{what} is not one of ours: it needs a format version, such as "format": {newest_format}')
+    whole_number(f"the format version of {what}", version, 1)
     if version > newest_format:
         raise InputError(f"{what} has format {version}, and this release reads up to {newest_format}; upgrade")
 

@@ -68,7 +68,7 @@ class AgentSpec:
 
     def with_options(self, **options: Any) -> "AgentSpec":
         for key in options:
-            one_of(f"option of {self.name}:", key, self.options or ["(it has none)"])
+            one_of(f"option of {self.name}:", key, self.options)
         return replace(self, settings=self.settings | options)
 
     def build(self, scenario: Scenario) -> Any:
