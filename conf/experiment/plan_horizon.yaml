@@ -1,6 +1,6 @@
 # @package _global_
 # Does planning further help, and when is sampling quicker than enumeration?
-episodes: 3000  # a decision screens 15,625 plans at horizon 6
+episodes: 12000  # a decision screens 15,625 plans at horizon 6
 evaluations: 2
 evaluation_episodes: 300
 experiment:
