@@ -24,7 +24,7 @@ FIGURE_STYLE = {
 }
 
 _CSS = """
-body{font:15px/1.5 system-ui,sans-serif;color:#1c2330;background:#fff;max-width:72rem;margin:2rem auto;padding:0 1rem}
+body{font:15px/1.5 system-ui,sans-serif;color:#1c2330;background:#fff;max-width:82rem;margin:2rem auto;padding:0 1rem}
 h2{margin-top:2.2rem;border-bottom:1px solid #d5dae2}p,li,figcaption{max-width:52rem}
 .table{overflow-x:auto;margin:1rem 0}table{border-collapse:collapse;font-size:14px;font-variant-numeric:tabular-nums}
 th,td{padding:.25rem .7rem;text-align:left;vertical-align:top;border-bottom:1px solid #e4e8ee}
