@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from relational_gym.errors import InputError, flag, number, whole_number
+from relational_gym.errors import InputError, flag, number, one_of, whole_number
 
 Decision = tuple[np.ndarray, Any, dict[str, np.ndarray]]
 
@@ -17,8 +17,8 @@ class Policy(Protocol):
     """Decides for n episodes at once.
 
     An optional attribute `sees` asks for more than the raw observation: "beliefs" and "stage" append those, in
-    the order given, as the wrappers do, and "profile" shows the true profile. Results of
-    a policy that sees either truth are marked as a reference.
+    the order given, as the wrappers do, and "profile" shows the true profile. Results of a policy that sees either
+    truth are marked as a reference.
     """
 
     def initial_state(self, n: int) -> Any:
@@ -72,6 +72,14 @@ class FunctionPolicy:
             return np.array(actions), None, {}
         except ValueError:
             raise InputError(f"the function must return one whole number, not {actions[0]!r:.60}") from None
+
+
+def seen_by(policy: Policy) -> list[str]:
+    sees = getattr(policy, "sees", ())
+    return [
+        one_of("entry in sees:", key, ["beliefs", "stage", "profile"])
+        for key in ([sees] if isinstance(sees, str) else sees)
+    ]
 
 
 def as_policy(agent: Any) -> Policy:

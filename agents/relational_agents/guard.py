@@ -13,9 +13,9 @@ from relational_agents.spec import AgentSpec, names, zoo_spec
 from relational_agents.zoo import ready, with_checkpoint
 from relational_gym.belief import Beliefs, Filter
 from relational_gym.errors import InputError, one_of, whole_number
-from relational_gym.evaluation.rollout import seen_by
 from relational_gym.model import Model, Scenario, load_model, load_scenario
 from relational_gym.model.knowledge import UNREAD
+from relational_gym.policy import seen_by
 from relational_gym.storage import PathLike
 from relational_gym.streams import stream
 from relational_gym.text.prompts import Prompts, load_prompts

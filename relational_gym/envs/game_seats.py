@@ -10,7 +10,7 @@ from relational_gym.envs import spaces
 from relational_gym.envs.game_rules import PASSIVE, Rules
 from relational_gym.envs.vector import VectorStep
 from relational_gym.errors import InputError
-from relational_gym.policy import as_policy
+from relational_gym.policy import as_policy, seen_by
 from relational_gym.streams import stream
 
 
@@ -20,8 +20,10 @@ class SystemSeat:
     def __init__(self, agent: Any, game: Any, seed: int = 0) -> None:
         self.policy = as_policy(agent)
         self._game = game.unwrapped
-        self._sees = getattr(self.policy, "sees", ())
+        self._sees = seen_by(self.policy)
         scenario = self._game.scenario.revealed() if "profile" in self._sees else self._game.scenario
+        if hasattr(agent, "built_for"):
+            scenario.knowledge.check_spaces(agent.built_for.knowledge.spaces, "the agent")
         self._layout = scenario.knowledge.layout
         self._filter = SingleFilter(scenario.knowledge)
         self._rng = stream(seed, "system's seat")
@@ -32,10 +34,11 @@ class SystemSeat:
             self._state = self.policy.initial_state(1)
         if "profile" in self._sees:
             observation = self._game.state()[: self._layout.size]
-        if "beliefs" in self._sees:
-            observation = self._filter.append(observation)
-        if "stage" in self._sees:
-            observation = np.concatenate((observation, self._game.state()[self._game.rules.stage]))
+        for key in self._sees:
+            if key == "beliefs":
+                observation = self._filter.append(observation)
+            elif key == "stage":
+                observation = np.concatenate((observation, self._game.state()[self._game.rules.stage]))
         actions, self._state, _ = self.policy.act(observation[None], self._state, self._rng)
         return int(actions[0])
 

@@ -9,10 +9,10 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from relational_gym.envs.vector import EscalationVectorEnv
-from relational_gym.errors import InputError, one_of, whole_number
+from relational_gym.errors import InputError, whole_number
 from relational_gym.evaluation.results import EPISODE, Results, summarise
 from relational_gym.model import Scenario, load_scenario
-from relational_gym.policy import Policy, as_policy
+from relational_gym.policy import Policy, as_policy, seen_by
 from relational_gym.streams import stream
 from relational_gym.wrappers.vector import Belief, TrueStage
 
@@ -42,14 +42,6 @@ def env_for(policy: Policy, scenario: Scenario, n: int) -> VectorEnv:
         if key != "profile":
             env = Belief(env) if key == "beliefs" else TrueStage(env)
     return env
-
-
-def seen_by(policy: Policy) -> list[str]:
-    sees = getattr(policy, "sees", ())
-    return [
-        one_of("entry in sees:", key, ["beliefs", "stage", "profile"])
-        for key in ([sees] if isinstance(sees, str) else sees)
-    ]
 
 
 def rollout(

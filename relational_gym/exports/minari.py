@@ -13,9 +13,9 @@ import numpy as np
 
 from relational_gym import __version__
 from relational_gym.errors import InputError, whole_number
-from relational_gym.evaluation.rollout import rollouts, seen_by
-from relational_gym.model import Scenario, load_scenario
-from relational_gym.policy import Decision, Policy, as_policy
+from relational_gym.evaluation.rollout import rollouts, scenario_for
+from relational_gym.model import Scenario
+from relational_gym.policy import Decision, Policy, as_policy, seen_by
 from relational_gym.streams import stream
 
 MAX_STEPS = 30_000_000  # they are held in memory, to be shuffled
@@ -25,7 +25,7 @@ _HOME = "MINARI_DATASETS_PATH"
 def to_minari(
     policy: Any,
     dataset_id: str,
-    scenario: str | Scenario = "paper",
+    scenario: str | Scenario | None = None,
     episodes: int = 1000,
     seed: int = 0,
     *,
@@ -34,10 +34,10 @@ def to_minari(
 ) -> Any:
     """Store the episodes that `evaluate` would run, shuffled, among Minari's local datasets, and return the dataset.
 
-    `options` are those of `load_scenario`. `progress` is called with 1 for each episode stored.
+    `scenario` and `options` are as in `evaluate`. `progress` is called with 1 for each episode stored.
     """
     name = getattr(policy, "name", None) or getattr(policy, "__name__", type(policy).__name__)
-    policy, scenario = as_policy(policy), load_scenario(scenario, **options)
+    policy, scenario = as_policy(policy), scenario_for(policy, scenario, **options)
     episodes, seed = whole_number("episodes", episodes, 1, MAX_STEPS // scenario.turns), whole_number("seed", seed, 0)
     target, env = new_dataset_path(dataset_id), _recoverable_env(scenario)
 
@@ -124,7 +124,7 @@ class _Watched:
     def __init__(self, policy: Policy, n_stages: int) -> None:
         self._policy, self.initial_state = policy, policy.initial_state
         self.sees = [*seen_by(policy), "stage"]
-        self._own = slice(None if "stage" in seen_by(policy) else -n_stages)
+        self._own = slice(-n_stages)
 
     def act(self, observations: np.ndarray, state: Any, rng: np.random.Generator) -> Decision:
         return self._policy.act(observations[:, self._own].copy(), state, rng)

@@ -24,7 +24,7 @@ from relational_gym.envs.game_rules import Rules
 from relational_gym.errors import InputError, one_of, whole_number
 from relational_gym.evaluation.provenance import git_commit, library_versions
 from relational_gym.evaluation.results import Z95, wilson_interval
-from relational_gym.evaluation.rollout import seen_by
+from relational_gym.policy import seen_by
 from relational_gym.report import write_report
 from relational_gym.report.adversary import ADVERSARY_FILE, FORMAT, harm_table, read_matches
 from relational_gym.report.tables import markdown
