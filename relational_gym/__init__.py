@@ -1,9 +1,10 @@
 """The escalation POMDP as a Gymnasium environment. Importing this registers its IDs; the rest loads on first use."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import gymnasium
+
+from relational_gym.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from relational_gym.errors import InputError
@@ -38,12 +39,7 @@ _HOMES = {
     "Dial": "policy",
     "Policy": "policy",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _HOMES)
 
 
 # These environments check their own call order and truncate themselves, so `make` need add no wrapper.

@@ -1,7 +1,8 @@
 """Audit a chatbot's response policy from labelled transcripts: `save(fit("messages.csv"), "audit")`."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from relational_gym.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from relational_gym.audit.analysis import fit
@@ -15,10 +16,4 @@ __all__ = ["Columns", "fit", "load", "load_taxonomy", "read_messages", "save", "
 _MODULES = dict(
     zip(__all__, ["columns", "analysis", "stored", "taxonomy", "messages", "output", "messages"], strict=True)
 )
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that the environment and `--help` need no pandas."""
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _MODULES)  # so that the environment and `--help` need no pandas

@@ -3,8 +3,9 @@
 Everything loads on first use, so that the guard and `--help` need no extra.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from relational_gym.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from relational_gym.text.calibration import calibrate
@@ -16,9 +17,4 @@ if TYPE_CHECKING:
 
 __all__ = ["CueReader", "Messages", "calibrate", "fit_logs", "label_messages", "load_prompts"]
 _HOMES = dict(zip(__all__, ["reading", "wrapper", "calibration", "log_model", "labelling", "prompts"], strict=True))
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _HOMES)
