@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -26,6 +26,19 @@ def one_line_errors() -> Iterator[None]:
         raise SystemExit(2 if isinstance(error, InputError) else 1) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
+
+
+@contextmanager
+def missing_extras(extras: Mapping[str, str]) -> Iterator[None]:
+    """Name the extra to install when one of its libraries is missing. `extras` gives each library's."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if not (extra := extras.get((error.name or "").partition(".")[0])):
+            raise
+        raise InputError(
+            f'{error.name} is missing; in a clone of relational-gym, run pip install ".[{extra}]"'
+        ) from None
 
 
 def progress_bar(description: str, total: int | None, **options: Any) -> Any:

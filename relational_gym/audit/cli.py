@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from relational_gym.audit.columns import add_column_arguments, columns_from
-from relational_gym.commandline import OneLineParser, one_line_errors
-from relational_gym.errors import InputError
+from relational_gym.commandline import OneLineParser, missing_extras, one_line_errors
 from relational_gym.text import label_command
 
 _EXTRAS = {"sentence_transformers": "embeddings"} | dict.fromkeys(
@@ -22,17 +21,9 @@ _MARKS_PRINTED = 12
 def main(argv: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Users' names may be outside the terminal's encoding.
-    with one_line_errors():
+    with one_line_errors(), missing_extras(_EXTRAS):
         args = _parser().parse_args(argv)
-        try:
-            args.run(args)
-        except ModuleNotFoundError as error:
-            extra = _EXTRAS.get((error.name or "").partition(".")[0])
-            if not extra:
-                raise
-            raise InputError(
-                f'{error.name} is missing; in a clone of relational-gym, run pip install ".[{extra}]"'
-            ) from None
+        args.run(args)
 
 
 def _parser() -> argparse.ArgumentParser:
