@@ -59,10 +59,10 @@ class AgentSpec:
         """Whether each point of the frontier needs a training run of its own."""
         return self.dial is not None and self.learns and self.dial.name not in self.decision_options
 
-    def check(self, scenario: Scenario, with_dial: bool) -> None:
+    def check(self, scenario: Scenario) -> None:
         """Raise on a bad option or dial value now, and not after training."""
         policy = self.build(scenario)
-        if with_dial and self.dial and not getattr(policy, "sets_own_dial", False):
+        if self.dial and not getattr(policy, "sets_own_dial", False):
             for value in (min(self.dial.values), max(self.dial.values)):
                 self.with_options(**{self.dial.name: value}).build(scenario)
 

@@ -3,11 +3,9 @@
 import logging
 import multiprocessing
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing.connection import wait
@@ -18,14 +16,14 @@ from hydra import compose
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
-from relational_agents.experiment.job import Job, limit_threads
+from relational_agents.experiment.job import Job, announce_failure, limit_threads
 from relational_agents.experiment.runs import run_agent, train_in
 from relational_agents.spec import AgentSpec, names, zoo_spec
 from relational_agents.zoo import with_checkpoint
 from relational_gym.commandline import progress_bar
 from relational_gym.errors import InputError, mapping, one_of, whole_number
 from relational_gym.report import write_report
-from relational_gym.report.runs import FAILURE_FILE, write_failure
+from relational_gym.report.runs import FAILURE_FILE
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ def run_all(job: Job, runs: Sequence[Run], workers: int | None) -> None:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = max(cores // job.threads, 1) if workers is None else whole_number("workers", workers, 1, 1024)
     for run in {(run.spec.name, repr(run.spec.settings)): run for run in runs}.values():
-        run.spec.check(run.job.scenario, with_dial=True)
+        run.spec.check(run.job.scenario)
     runs = [replace(run, training=None) if run.spec.dial_retrains else run for run in runs]
     trainings = {run.training.folder: partial(_train, run.training, run.spec) for run in runs if run.training}
     failed = list(_failures("training", trainings, workers, job.threads))
@@ -78,7 +76,7 @@ def run_all(job: Job, runs: Sequence[Run], workers: int | None) -> None:
 
 
 def _train(job: Job, spec: AgentSpec) -> None:
-    with job.tracked(spec.name, {"agent": {"name": spec.name, **spec.settings}}):
+    with job.tracked_agent(spec):
         train_in(job, spec)
 
 
@@ -102,9 +100,7 @@ def _failures(what: str, tasks: Mapping[Path, Callable[[], None]], workers: int,
                 (folder / FAILURE_FILE).unlink(missing_ok=True)
             except Exception as error:
                 logging.getLogger(__name__).exception("%s failed", folder)
-                print(f"{folder} failed: {error}", file=sys.stderr)
-                with suppress(OSError):
-                    write_failure(folder, what, error)
+                announce_failure(folder, what, error)
                 yield folder
     finally:
         if pool:

@@ -4,7 +4,6 @@ import inspect
 import logging
 import shlex
 import sys
-from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
@@ -13,14 +12,14 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from relational_agents.experiment.job import Job, limit_threads
+from relational_agents.experiment.job import Job, announce_failure, limit_threads
 from relational_agents.experiment.runs import run_agent
 from relational_agents.spec import AgentSpec, resolve
 from relational_agents.zoo import with_checkpoint
 from relational_gym.commandline import one_line_errors
 from relational_gym.errors import InputError, flag, mapping, one_of
 from relational_gym.model import load_scenario
-from relational_gym.report.runs import FAILURE_FILE, write_failure
+from relational_gym.report.runs import FAILURE_FILE
 
 _JOB_KEYS = ["seed", "episodes", "level", "evaluations", "evaluation_episodes", "threads", "logger"]
 _KEYS = ["agent", "env", "experiment", "checkpoint", "frontier", *_JOB_KEYS]
@@ -36,9 +35,7 @@ def dispatch(config: DictConfig, must_train: bool) -> tuple[float, float] | None
     except Exception as error:
         logging.getLogger(__name__).error("the job failed: %s", error, exc_info=not isinstance(error, InputError))
         if in_sweep:
-            print(f"{folder} failed: {error}", file=sys.stderr)
-            with suppress(OSError):
-                write_failure(folder, " ".join(hydra.overrides.task), error)
+            announce_failure(folder, " ".join(hydra.overrides.task), error)
             raise
         with one_line_errors():  # before Hydra can add a line of its own
             raise
@@ -90,8 +87,8 @@ def _run(settings: dict[str, Any], hydra: Any, folder: Path, must_train: bool) -
         spec, checkpoint = with_checkpoint(spec, str(settings["checkpoint"]), keys)
     frontier = flag("frontier", settings["frontier"])
     if frontier:
-        spec.check(job.scenario, with_dial=True)
-    with job.tracked(spec.name, {"agent": {"name": spec.name, **spec.settings}}):
+        spec.check(job.scenario)
+    with job.tracked_agent(spec):
         results, score = run_agent(job, spec, checkpoint, frontier=frontier)
         job.tracker.results(results, score)
     lines = [

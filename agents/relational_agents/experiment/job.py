@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,11 @@ from threadpoolctl import threadpool_limits
 
 from relational_agents import protocol
 from relational_agents.experiment.tracking import Tracker, check_logger
+from relational_agents.spec import AgentSpec
 from relational_gym.errors import number, whole_number
 from relational_gym.evaluation.rollout import MAX_EPISODES
 from relational_gym.model import Scenario
+from relational_gym.report.runs import write_failure
 
 
 @dataclass
@@ -63,6 +65,16 @@ class Job:
             failed = False
         finally:
             self.tracker.finish(failed)
+
+    def tracked_agent(self, spec: AgentSpec) -> AbstractContextManager[None]:
+        return self.tracked(spec.name, {"agent": {"name": spec.name, **spec.settings}})
+
+
+def announce_failure(folder: Path, job: str, error: Exception) -> None:
+    """For a run among many, whose error must reach the terminal and the report without stopping the rest."""
+    print(f"{folder} failed: {error}", file=sys.stderr)
+    with suppress(OSError):
+        write_failure(folder, job, error)
 
 
 def limit_threads(threads: int) -> None:
