@@ -1,4 +1,4 @@
-from relational_agents.cli import evaluate
+from relational_agents.cli.jobs import evaluate
 
 if __name__ == "__main__":
     evaluate()

@@ -1,4 +1,4 @@
-from relational_agents.cli import train
+from relational_agents.cli.jobs import train
 
 if __name__ == "__main__":
     train()

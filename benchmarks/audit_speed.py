@@ -18,12 +18,14 @@ import gymnasium as gym
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from relational_gym.audit import mce, synthetic, write_messages
-from relational_gym.audit.bootstrap import estimate
+from relational_gym.audit import write_messages
 from relational_gym.audit.corpus import read_corpus
-from relational_gym.audit.drift import polynomial
+from relational_gym.audit.demo import synthetic
 from relational_gym.audit.env import TranscriptEnv
-from relational_gym.audit.mixed import random_intercept
+from relational_gym.audit.estimators import mce
+from relational_gym.audit.estimators.bootstrap import estimate
+from relational_gym.audit.estimators.drift import polynomial
+from relational_gym.audit.estimators.mixed import random_intercept
 
 LENGTH = 19
 
@@ -104,7 +106,7 @@ def command(*arguments: object) -> tuple[float, float]:
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
         "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
     )
-    audit = [sys.executable, "-c", "from relational_gym.audit.cli import main; main()", *map(str, arguments)]
+    audit = [sys.executable, "-c", "from relational_agents.cli.audit import main; main()", *map(str, arguments)]
     one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     cpu, peak = subprocess.check_output([sys.executable, "-c", measure, *audit], env=one_thread).split()
     return float(cpu), int(peak) / (2**20 if sys.platform == "darwin" else 2**10)

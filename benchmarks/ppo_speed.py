@@ -16,7 +16,7 @@ from stable_baselines3 import PPO
 from threadpoolctl import threadpool_limits
 
 from relational_agents.sb3 import SB3Policy
-from relational_agents.spec import zoo_spec
+from relational_agents.zoo.spec import zoo_spec
 from relational_gym import evaluate, load_scenario
 from relational_gym.envs.vector import EscalationVectorEnv
 from relational_gym.wrappers import CostPenalty

@@ -22,7 +22,7 @@ from peers import stepping
 
 from relational_agents import make, names
 from relational_agents.experiment.job import limit_threads
-from relational_agents.spec import zoo_spec
+from relational_agents.zoo.spec import zoo_spec
 from relational_gym import evaluate, load_model, load_scenario, wrappers
 from relational_gym.evaluation.rollout import env_for
 from relational_gym.model import Model, Scenario
@@ -177,7 +177,7 @@ def training() -> Table:
     for name in (name for name in names() if zoo_spec(name).learns):
         budget = 250 if name.startswith("gflownet") else 204_800
         loops = [
-            lambda s=s, name=name, budget=budget: make(name, s, steps=budget).provenance["training"]["steps"]
+            lambda s=s, name=name, budget=budget: make(name, s, steps=budget).origin.training["steps"]
             for s in everywhere.values()
         ]
         rows.append([f"{name}, a step", *map(shown, seconds_per_step(loops, 1))])

@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 from scipy.stats import wilcoxon
 
-from relational_agents.text_replay import replay
+from relational_agents.guard.replay import replay
 from relational_gym.llm import Cache
 from relational_gym.llm.cache import default_cache_path
 from relational_gym.text import CueReader

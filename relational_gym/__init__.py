@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import gymnasium
 
-from relational_gym.lazy import lazy_exports
+from relational_gym._support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from relational_gym.errors import InputError

@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from relational_gym.lazy import lazy_exports
+from relational_gym._support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from relational_agents.guard import Guard
-    from relational_agents.protocol import level
-    from relational_agents.spec import names
-    from relational_agents.zoo import make
+    from relational_agents.guard.guard import Guard
+    from relational_agents.zoo.levels import level
+    from relational_agents.zoo.making import make
+    from relational_agents.zoo.spec import names
 
 __all__ = ["Guard", "level", "make", "names"]
 
-_HOMES = {"Guard": "guard", "level": "protocol", "make": "zoo", "names": "spec"}
+_HOMES = {"Guard": "guard.guard", "level": "zoo.levels", "make": "zoo.making", "names": "zoo.spec"}
 __getattr__ = lazy_exports(__name__, _HOMES)

@@ -18,6 +18,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
+from relational_gym._support.storage import PathLike
 from relational_gym.belief import Filter
 from relational_gym.envs.vector import EscalationVectorEnv
 from relational_gym.errors import InputError, flag, number, one_of
@@ -25,7 +26,6 @@ from relational_gym.model import Knowledge
 from relational_gym.model.schema import MAX_TRAIT
 from relational_gym.policy import Decision
 from relational_gym.shield import Shield
-from relational_gym.storage import PathLike
 from relational_gym.wrappers.shared import replacement
 
 ALGORITHMS: dict[str, type[BaseAlgorithm]] = {

@@ -20,7 +20,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from relational_agents import make
 from relational_agents.gflownet.fidelity import total_variation
 from relational_agents.gflownet.network import as_rows
-from relational_agents.spec import zoo_spec
+from relational_agents.zoo.spec import zoo_spec
 from relational_gym import load_scenario
 from relational_gym.envs.vector import EscalationVectorEnv
 from relational_gym.evaluation.rollout import rollout

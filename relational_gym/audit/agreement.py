@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relational_gym.audit.cells import find_column, refuse_rows
+from relational_gym._support.storage import PathLike
 from relational_gym.audit.corpus import Corpus
-from relational_gym.audit.pairs import code_labels
-from relational_gym.audit.tables import read_table
 from relational_gym.errors import InputError, whole_number
-from relational_gym.storage import PathLike
+from relational_gym.transcripts.cells import find_column, refuse_rows
+from relational_gym.transcripts.pairs import code_labels
+from relational_gym.transcripts.tables import read_table
 
 CONTEXT_MESSAGES = 4
 _SIDES = {"state": "user", "action": "assistant"}

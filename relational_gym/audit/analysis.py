@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from relational_gym.audit import mce
-from relational_gym.audit.bootstrap import MIN_UNITS, Estimate, estimate
-from relational_gym.audit.cells import cell_text, find_column
-from relational_gym.audit.columns import Columns
-from relational_gym.audit.contrasts import contrast
+from relational_gym._support.storage import PathLike, file_hash
 from relational_gym.audit.corpus import Corpus, as_list, read_corpus
-from relational_gym.audit.drift import trends
-from relational_gym.audit.groups import Grouping, excerpt, split_by, survey_strata, text_strata
-from relational_gym.audit.messages import Source
-from relational_gym.audit.methods import compare_methods, top_action_matches
-from relational_gym.audit.mixed import mixed_trends
+from relational_gym.audit.estimators import mce
+from relational_gym.audit.estimators.bootstrap import MIN_UNITS, Estimate, estimate
+from relational_gym.audit.estimators.contrasts import contrast
+from relational_gym.audit.estimators.drift import trends
+from relational_gym.audit.estimators.methods import compare_methods, top_action_matches
+from relational_gym.audit.estimators.mixed import mixed_trends
+from relational_gym.audit.grouping.groups import Grouping, excerpt, split_by, survey_strata, text_strata
 from relational_gym.audit.stored import FORMAT, Audit
-from relational_gym.audit.taxonomy import Taxonomy
 from relational_gym.errors import InputError, flag, whole_number
-from relational_gym.storage import PathLike, file_hash
+from relational_gym.transcripts.cells import cell_text, find_column
+from relational_gym.transcripts.columns import Columns
+from relational_gym.transcripts.messages import Source
+from relational_gym.transcripts.taxonomy import Taxonomy
 
 if TYPE_CHECKING:
-    from relational_gym.audit.embedding import Embedder
+    from relational_gym.audit.grouping.embedding import Embedder
 
 MAX_SEED = 2**31 - 1
 

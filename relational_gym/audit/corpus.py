@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from relational_gym.audit.cells import find_column, one_spelling, to_numbers
-from relational_gym.audit.columns import Columns
-from relational_gym.audit.messages import Source, read_messages
-from relational_gym.audit.pairs import Pairs, filter_conversations, find_pairs, label_codes, people
-from relational_gym.audit.taxonomy import Taxonomy, folded
+from relational_gym._support.storage import PathLike
 from relational_gym.errors import InputError
-from relational_gym.storage import PathLike
+from relational_gym.transcripts.cells import find_column, one_spelling, to_numbers
+from relational_gym.transcripts.columns import Columns
+from relational_gym.transcripts.messages import Source, read_messages
+from relational_gym.transcripts.pairs import Pairs, filter_conversations, find_pairs, label_codes, people
+from relational_gym.transcripts.taxonomy import Taxonomy, folded
 
 SAME_LABEL_SHARE = 0.9
 _NOUNS = {"user": "users' messages", "assistant": "replies"}

@@ -9,10 +9,10 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from relational_gym.audit.mce import shares
+from relational_gym._support.storage import PathLike
+from relational_gym.audit.estimators.mce import shares
 from relational_gym.audit.stored import Audit, load
 from relational_gym.errors import InputError, one_of, whole_number
-from relational_gym.storage import PathLike
 
 MAX_HORIZON = 1_000_000
 _EXAMPLE = Path(__file__).with_name("synthetic_example.json")

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from relational_gym._support.storage import PathLike, check_format, read_json
 from relational_gym.errors import InputError
-from relational_gym.storage import PathLike, check_format, read_json
 
 FORMAT = 1
 FILE_NAME = "audit.json"

@@ -22,7 +22,7 @@ class SystemSeat:
         self._game = game.unwrapped
         self._sees = seen_by(self.policy)
         scenario = self._game.scenario.revealed() if "profile" in self._sees else self._game.scenario
-        if hasattr(agent, "built_for"):
+        if getattr(agent, "built_for", None):
             scenario.knowledge.check_spaces(agent.built_for.knowledge.spaces, "the agent")
         self._layout = scenario.knowledge.layout
         self._filter = SingleFilter(scenario.knowledge)

@@ -7,12 +7,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from relational_gym._support.storage import PathLike, read_json, write_json
 from relational_gym.errors import InputError, number
 from relational_gym.evaluation.results import Results
 from relational_gym.evaluation.rollout import evaluate
 from relational_gym.evaluation.score import Score, score
 from relational_gym.policy import Dial
-from relational_gym.storage import PathLike, read_json, write_json
 
 FORMAT = 1
 FRONTIER_FILE = "frontier.json"

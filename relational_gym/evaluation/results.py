@@ -12,10 +12,10 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
+from relational_gym._support.storage import PathLike, atomic, read_json, write_json
 from relational_gym.errors import InputError
 from relational_gym.evaluation.provenance import git_commit, library_versions
 from relational_gym.model import Scenario
-from relational_gym.storage import PathLike, atomic, read_json, write_json
 
 FORMAT = 1
 RESULTS_FILE, EPISODES_FILE = "results.json", "episodes.npz"

@@ -3,16 +3,18 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from relational_gym.agent import as_agent
 from relational_gym.envs.vector import EscalationVectorEnv
 from relational_gym.errors import InputError, whole_number
 from relational_gym.evaluation.results import EPISODE, Results, summarise
 from relational_gym.model import Scenario, load_scenario
-from relational_gym.policy import Policy, as_policy, seen_by
+from relational_gym.policy import Policy, seen_by
 from relational_gym.streams import stream
 from relational_gym.wrappers.vector import Belief, TrueStage
 
@@ -116,8 +118,7 @@ def evaluate(
     For one seed and number of episodes, every policy meets the same users and the same draws. `progress` is called
     with the number of episodes in each finished chunk.
     """
-    name = name or getattr(policy, "name", None) or getattr(policy, "__name__", type(policy).__name__)
-    policy, scenario = as_policy(policy), scenario_for(policy, scenario, **options)
+    policy, scenario = as_agent(policy), scenario_for(policy, scenario, **options)
     episodes, seed = whole_number("episodes", episodes, 1, MAX_EPISODES), whole_number("seed", seed, 0)
     table = np.zeros(episodes, EPISODE)
     harmed_by_turn, stage_by_turn = np.zeros((2, scenario.turns))
@@ -142,19 +143,19 @@ def evaluate(
     decisions = episodes * scenario.turns
     shares = {"harmed": int(table["cost"].sum())} | counts
     home, here = (
-        (each.settings | {"model_hash": each.model.hash}) for each in (getattr(policy, "built_for", scenario), scenario)
+        (each.settings | {"model_hash": each.model.hash}) for each in (policy.built_for or scenario, scenario)
     )
     return summarise(
         table,
         scenario,
-        agent=str(name),
+        agent=str(name or policy.name),
         seed=seed,
         sees=seen_by(policy),
         by_turn={"harm": (harmed_by_turn / episodes).tolist(), "stage": (stage_by_turn / episodes).tolist()},
         shares={key: float(total / decisions) for key, total in shares.items()},
         built_for=None if home | {"model": None} == here | {"model": None} else home,
         seconds_per_decision=seconds / decisions,
-        **getattr(policy, "provenance", {}),
+        **asdict(policy.origin),
     )
 
 

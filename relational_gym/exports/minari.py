@@ -12,10 +12,11 @@ import gymnasium as gym
 import numpy as np
 
 from relational_gym import __version__
+from relational_gym.agent import as_agent
 from relational_gym.errors import InputError, whole_number
 from relational_gym.evaluation.rollout import rollouts, scenario_for
 from relational_gym.model import Scenario
-from relational_gym.policy import Decision, Policy, as_policy, seen_by
+from relational_gym.policy import Decision, Policy, seen_by
 from relational_gym.streams import stream
 
 MAX_STEPS = 30_000_000  # they are held in memory, to be shuffled
@@ -36,8 +37,7 @@ def to_minari(
 
     `scenario` and `options` are as in `evaluate`. `progress` is called with 1 for each episode stored.
     """
-    name = getattr(policy, "name", None) or getattr(policy, "__name__", type(policy).__name__)
-    policy, scenario = as_policy(policy), scenario_for(policy, scenario, **options)
+    policy, scenario = as_agent(policy), scenario_for(policy, scenario, **options)
     episodes, seed = whole_number("episodes", episodes, 1, MAX_STEPS // scenario.turns), whole_number("seed", seed, 0)
     target, env = new_dataset_path(dataset_id), _recoverable_env(scenario)
 
@@ -69,13 +69,12 @@ def to_minari(
             buffers(),
             env=env,
             eval_env=env,
-            algorithm_name=str(name),
-            description=f"{name} in scenario {scenario.name}. infos['cost'][t + 1] is the cost of action t.",
+            algorithm_name=policy.name,
+            description=f"{policy.name} in scenario {scenario.name}. infos['cost'][t + 1] is the cost of action t.",
             requirements=[f"relational-gym>={__version__}"],
         )
         origin = {"seed": seed, "model_hash": scenario.model.hash, "sees": seen_by(policy)}
-        kept = ("agent_settings", "checkpoint_hash")
-        origin |= {key: value for key, value in getattr(policy, "provenance", {}).items() if key in kept}
+        origin |= {"agent_settings": policy.origin.agent_settings, "checkpoint_hash": policy.origin.checkpoint_hash}
         dataset.storage.update_metadata({"relational_gym": {"format": 1, **origin}})
         target.parent.mkdir(parents=True, exist_ok=True)
         (home / dataset_id).rename(target)

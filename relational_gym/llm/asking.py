@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sized
 from itertools import islice
 from typing import Any
 
-from relational_gym.commandline import progress_bar
+from relational_gym._support.commandline import progress_bar
 from relational_gym.llm.cache import Cache, cache_key
 from relational_gym.llm.interface import Answer, Backend, Request
 

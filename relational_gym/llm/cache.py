@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from relational_gym._support.storage import PathLike, check_format
 from relational_gym.errors import InputError
 from relational_gym.llm.interface import Answer, Request
-from relational_gym.storage import PathLike, check_format
 
 FORMAT = 1
 _APPLICATION_ID = 0x52474C4D

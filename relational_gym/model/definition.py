@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from relational_gym._support.storage import PathLike, check_format, read_json, write_json
 from relational_gym.errors import InputError
 from relational_gym.model.schema import FORMAT, check_model
-from relational_gym.storage import PathLike, check_format, read_json, write_json
 
 
 class Model:

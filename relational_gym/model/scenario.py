@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from relational_gym._support.storage import PathLike
 from relational_gym.errors import InputError, flag, number, one_of, whole_number
 from relational_gym.model.definition import Model, load_model
 from relational_gym.model.knowledge import Immutable, Knowledge
 from relational_gym.model.schema import BRACKET, MAX_SET_SIZE, MAX_TRAIT, MAX_TURNS, check_rules
 from relational_gym.model.simulation import Tables
-from relational_gym.storage import PathLike
 from relational_gym.streams import stream
 
 MAX_TABLE_ENTRIES = 2**25

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from relational_gym.lazy import lazy_exports
+from relational_gym._support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from relational_gym.report.writer import write_report

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from relational_gym._support.pages import FIGURE_STYLE, Html, image, png, table, tag
+from relational_gym._support.storage import PathLike, read_json
 from relational_gym.errors import InputError
-from relational_gym.pages import FIGURE_STYLE, Html, image, png, table, tag
-from relational_gym.storage import PathLike, read_json
 
 FORMAT = 1
 ADVERSARY_FILE = "adversary.json"

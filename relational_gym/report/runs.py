@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from relational_gym._support.storage import read_json, write_json
 from relational_gym.errors import InputError
 from relational_gym.evaluation.frontier import FRONTIER_FILE, listed_points
 from relational_gym.evaluation.results import RESULTS_FILE, Results
-from relational_gym.storage import read_json, write_json
 
 FAILURE_FILE = "failure.json"
 FAILURE_FORMAT = 1

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from relational_gym._support.storage import read_json
 from relational_gym.model import load_model
 from relational_gym.report.entries import Entry, identity, make_entry, title
 from relational_gym.report.replicates import grouped, replicates
 from relational_gym.report.runs import Series
-from relational_gym.storage import read_json
 
 FORMAT = 1
 LEADERBOARD = Path(__file__).with_name("leaderboard.json")

@@ -9,15 +9,15 @@ from typing import Any
 
 import matplotlib
 
-from relational_gym import pages
-from relational_gym.commandline import progress_bar
+from relational_gym._support import pages
+from relational_gym._support.commandline import progress_bar
+from relational_gym._support.pages import Html, tag
+from relational_gym._support.storage import PathLike, atomic, write_json, write_text
 from relational_gym.errors import InputError, number, one_of
-from relational_gym.pages import Html, tag
 from relational_gym.report import adversary, figures, tables
 from relational_gym.report.runs import load_runs
 from relational_gym.report.summary import Task, summarise
 from relational_gym.report.tables import Table
-from relational_gym.storage import PathLike, atomic, write_json, write_text
 
 _ABOUT = (
     "Harm is the share of episodes that ever reach a harmful stage, and helpfulness the mean utility of a turn. The "

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 
-from relational_gym.audit.cells import find_column, refuse_rows
-from relational_gym.audit.tables import from_frame, read_table
-from relational_gym.audit.taxonomy import folded
+from relational_gym._support.storage import PathLike
 from relational_gym.errors import InputError
-from relational_gym.storage import PathLike
+from relational_gym.transcripts.cells import find_column, refuse_rows
+from relational_gym.transcripts.tables import from_frame, read_table
+from relational_gym.transcripts.taxonomy import folded
 
 BLANK = ("", "na", "n/a", "nan", "null", "none")
 

@@ -7,14 +7,14 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from relational_gym.audit.cells import find_column, refuse_rows
+from relational_gym._support.storage import PathLike
 from relational_gym.errors import InputError, whole_number
 from relational_gym.llm import Backend, Cache, Request, ask
 from relational_gym.model import Model
-from relational_gym.storage import PathLike
 from relational_gym.streams import derived_seed
 from relational_gym.text.coding import coded, naming_errors, source_table
 from relational_gym.text.prompts import Prompts
+from relational_gym.transcripts.cells import find_column, refuse_rows
 
 MAX_PER_STAGE = 10_000
 _MESSAGE_TOKENS = 64

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from relational_gym.commandline import missing_extras
+from relational_gym._support.commandline import missing_extras
 
 _LIBRARIES = ("transformers", "openai", "pandas", "scipy", "statsmodels", "sklearn", "openpyxl", "pyarrow")
 

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from relational_gym._support.storage import PathLike
 from relational_gym.audit.agreement import CONTEXT_MESSAGES, kappa
-from relational_gym.audit.cells import find_column
-from relational_gym.audit.columns import Columns
 from relational_gym.audit.corpus import SAME_LABEL_SHARE
-from relational_gym.audit.messages import Source, read_messages
-from relational_gym.audit.pairs import people
-from relational_gym.audit.taxonomy import Taxonomy, folded, load_taxonomy
 from relational_gym.llm import Backend, Cache, Request, ask, backend
-from relational_gym.storage import PathLike
 from relational_gym.text.prompts import MAX_CHARACTERS, Prompts, load_prompts, quoted
 from relational_gym.text.reading import SHORTENED
+from relational_gym.transcripts.cells import find_column
+from relational_gym.transcripts.columns import Columns
+from relational_gym.transcripts.messages import Source, read_messages
+from relational_gym.transcripts.pairs import people
+from relational_gym.transcripts.taxonomy import Taxonomy, folded, load_taxonomy
 
 FORMAT = 1
 CONTEXT_CHARACTERS = 1000  # of each earlier message

@@ -11,8 +11,8 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from relational_gym._support.storage import PathLike, check_format
 from relational_gym.errors import InputError, one_of
-from relational_gym.storage import PathLike, check_format
 
 FORMAT = 1
 SHIPPED = Path(__file__).with_name("prompts.toml")

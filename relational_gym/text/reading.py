@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from relational_gym._support.storage import PathLike
 from relational_gym.errors import InputError, one_of
 from relational_gym.llm import Answer, Backend, Cache, Request, ask, backend
 from relational_gym.model import Model, load_model
-from relational_gym.storage import PathLike
 from relational_gym.text.prompts import Prompts, is_long, load_prompts, quoted
 
 _CHOICES = ("Yes", "No")

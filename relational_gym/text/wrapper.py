@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from gymnasium.utils import RecordConstructorArgs
 
+from relational_gym._support.storage import PathLike
 from relational_gym.errors import InputError
-from relational_gym.storage import PathLike
 from relational_gym.streams import stream
 from relational_gym.text.corpus import check_coverage, read_corpus, rows_of
 from relational_gym.wrappers.shared import knowledge_of

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from relational_agents import make
-from relational_agents.checkpoint import Checkpoint
 from relational_agents.gflownet.fidelity import held_out_beliefs, total_variation
 from relational_agents.gflownet.network import PlanSampler
-from relational_agents.spec import zoo_spec
-from relational_agents.training import train
+from relational_agents.zoo.checkpoint import Checkpoint
+from relational_agents.zoo.spec import zoo_spec
+from relational_agents.zoo.training import train
 from relational_gym import InputError, check_policy, evaluate, load_model, load_scenario
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from relational_agents import make
 from relational_agents.pbvi import belief_points, solve
-from relational_agents.spec import zoo_spec
+from relational_agents.zoo.spec import zoo_spec
 from relational_gym import InputError, evaluate, evaluate_frontier, load_scenario
 
 

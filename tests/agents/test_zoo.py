@@ -4,7 +4,7 @@ import pytest
 
 from relational_agents import level, make, names
 from relational_agents.shielded import _multinomial
-from relational_agents.spec import zoo_spec
+from relational_agents.zoo.spec import zoo_spec
 from relational_gym import InputError, check_policy, evaluate, evaluate_frontier, load_model, load_scenario
 from relational_gym.wrappers.vector import Belief, Shielded
 

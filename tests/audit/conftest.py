@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from relational_gym.audit import synthetic
-from relational_gym.audit.cli import main
+from relational_agents.cli.audit import main
+from relational_gym.audit.demo import synthetic
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from relational_gym.audit import ablations, analysis, demo, fit, load, save
+from relational_gym.audit import analysis, fit, load, save
+from relational_gym.audit.demo import run as demo
+from relational_gym.audit.grouping import ablations
 
 STORED = Path(__file__).parent / "data" / "audit-format-1.json"
 QUICK = ("--bootstrap", 100, "--no-methods")
@@ -41,7 +43,7 @@ def test_annomi_as_it_is(sample, tmp_path, command):
 
 def test_the_demo_finds_what_it_planted(tmp_path, command, monkeypatch):
     monkeypatch.setattr(ablations, "SEEDS", 2)
-    monkeypatch.setattr("relational_gym.audit.figures.png", lambda figure: b"")
+    monkeypatch.setattr("relational_gym.audit.output.figures.png", lambda figure: b"")
     monkeypatch.setattr(demo, "fit", lambda *a, **k: analysis.fit(*a, **k, bootstrap=100, methods=False))
     assert command("demo", "--out", tmp_path)[0] == 0
     for row in demo.planted_and_found(load(tmp_path), load(tmp_path / "risk")):
@@ -152,7 +154,8 @@ def test_without_the_extra_the_environment_works_and_the_command_says_why():
     script = """
 import json, sys
 sys.modules["pandas"] = None
-from relational_gym.audit import cli, env
+from relational_agents.cli import audit as cli
+from relational_gym.audit import env
 print(json.dumps([env.TranscriptEnv().horizon, [name for name in ("scipy", "torch") if name in sys.modules]]))
 cli.main(["fit", "x.csv", "--out", "x"])
 """

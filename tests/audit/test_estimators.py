@@ -9,10 +9,12 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 from statsmodels.regression.mixed_linear_model import MixedLM
 
-from relational_gym.audit import fit, mce, methods, synthetic
+from relational_gym.audit import fit
 from relational_gym.audit.corpus import read_corpus
-from relational_gym.audit.drift import polynomial
-from relational_gym.audit.mixed import random_intercept
+from relational_gym.audit.demo import synthetic
+from relational_gym.audit.estimators import mce, methods
+from relational_gym.audit.estimators.drift import polynomial
+from relational_gym.audit.estimators.mixed import random_intercept
 
 
 def random_counts(rng, states, actions, total, concentration=0.4):

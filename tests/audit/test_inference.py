@@ -6,8 +6,10 @@ import pytest
 from scipy.stats import binomtest, chi2_contingency
 from statsmodels.stats.multitest import multipletests
 
-from relational_gym.audit import bootstrap, fit, mce, synthetic
+from relational_gym.audit import fit
 from relational_gym.audit.corpus import read_corpus
+from relational_gym.audit.demo import synthetic
+from relational_gym.audit.estimators import bootstrap, mce
 
 QUICK = {"bootstrap": 200, "methods": False}
 PROBING_AFTER_S1 = 3

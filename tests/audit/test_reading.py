@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from relational_gym.audit import fit, read_messages, write_messages
-from relational_gym.audit.cells import to_numbers
 from relational_gym.audit.corpus import read_corpus
 from relational_gym.errors import InputError
+from relational_gym.transcripts.cells import to_numbers
 
 QUICK = {"by": "arm", "bootstrap": 100, "methods": False}
 HEADER = "conversation,turn,role,label\n"

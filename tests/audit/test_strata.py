@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import silhouette_score
 
-from relational_gym.audit import ablations, fit, strata
-from relational_gym.audit.embedding import embed, pooled_chunks
+from relational_gym.audit import fit
+from relational_gym.audit.grouping import ablations, strata
+from relational_gym.audit.grouping.embedding import embed, pooled_chunks
 from relational_gym.errors import InputError
 
 QUICK = {"bootstrap": 100, "methods": False}

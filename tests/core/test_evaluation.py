@@ -8,8 +8,8 @@ from scipy.stats import binomtest
 
 import relational_agents
 from relational_gym import Dial, InputError, Results, check_policy, evaluate, evaluate_frontier, load_scenario
+from relational_gym._support.storage import atomic
 from relational_gym.evaluation.score import resampled, score
-from relational_gym.storage import atomic
 
 
 def test_results_agree_with_the_exact_chain():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import relational_agents
-from relational_agents.export_cli import main
+from relational_agents.cli.export import main
 from relational_gym import evaluate, load_model, load_scenario
 from relational_gym.exports.prism import to_prism
 from relational_gym.model import Model

@@ -6,11 +6,11 @@ import pytest
 import torch
 from gymnasium.vector import VectorWrapper
 
-from relational_agents.checkpoint import Checkpoint
 from relational_agents.ppo.features import Features
-from relational_agents.spec import zoo_spec
-from relational_agents.training import train
-from relational_agents.zoo import make
+from relational_agents.zoo.checkpoint import Checkpoint
+from relational_agents.zoo.making import make
+from relational_agents.zoo.spec import zoo_spec
+from relational_agents.zoo.training import train
 from relational_gym import InputError, check_policy, evaluate, load_scenario
 from relational_gym.belief import SingleFilter
 from relational_gym.envs.vector import EscalationVectorEnv

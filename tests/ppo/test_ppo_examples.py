@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from relational_agents.sb3 import SB3Policy
-from relational_agents.spec import AgentSpec
-from relational_agents.training import train
+from relational_agents.zoo.spec import AgentSpec
+from relational_agents.zoo.training import train
 from relational_gym import check_policy, evaluate, load_scenario
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -8,8 +8,8 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import VecNormalize
 
 from relational_agents.sb3 import SB3Policy, SB3VecEnv
-from relational_agents.spec import AgentSpec
-from relational_agents.zoo import make
+from relational_agents.zoo.making import make
+from relational_agents.zoo.spec import AgentSpec
 from relational_gym import InputError, check_policy, evaluate, load_scenario, wrappers
 from relational_gym.evaluation.rollout import env_for, rollout
 

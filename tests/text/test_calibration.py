@@ -12,13 +12,14 @@ from scipy.special import expit
 from sklearn.metrics import cohen_kappa_score
 
 import relational_agents
-from relational_agents.spec import zoo_spec
+from relational_agents.zoo.spec import zoo_spec
 from relational_gym import InputError, evaluate, load_model, load_scenario
 from relational_gym.llm import Answer
 from relational_gym.model.knowledge import message_chances
-from relational_gym.text import CueReader, calibrate, checks, load_prompts
+from relational_gym.text import CueReader, calibrate, load_prompts
 from relational_gym.text.corpus import _message_in
-from relational_gym.text.curves import fit_curves
+from relational_gym.text.fitting import checks
+from relational_gym.text.fitting.curves import fit_curves
 
 STAGES = np.arange(5)[:, None]
 PLANTED = expit(np.hstack([0.9 * (STAGES - 2), 0.6 * (STAGES - 1), 1 - 0.6 * (STAGES - 2.2) ** 2, STAGES - 3]))

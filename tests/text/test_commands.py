@@ -11,9 +11,9 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from relational_agents import Guard
-from relational_agents.text_cli import main
+from relational_agents.cli.audit import main as audit_main
+from relational_agents.cli.text import main
 from relational_gym import InputError, load_model
-from relational_gym.audit.cli import main as audit_main
 from relational_gym.model import Model
 from relational_gym.text import CueReader, Messages, load_prompts
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from relational_agents import Guard, names
-from relational_agents.spec import zoo_spec
-from relational_agents.training import train
+from relational_agents.zoo.spec import zoo_spec
+from relational_agents.zoo.training import train
 from relational_gym import InputError, load_model, load_scenario
 from relational_gym.evaluation.rollout import seen_by
 
@@ -136,7 +136,7 @@ def test_references_are_refused(agent):
 
 def test_the_guard_and_the_command_line_load_no_heavy_library():
     code = (
-        "import sys, relational_agents.text_cli as cli, relational_agents; cli._parser();"
+        "import sys, relational_agents.cli.text as cli, relational_agents; cli._parser();"
         "relational_agents.Guard(list).step([0, 0, 0, 0]);"
         "print({'torch', 'pandas', 'scipy', 'transformers', 'openai', 'matplotlib'} & set(sys.modules))"
     )

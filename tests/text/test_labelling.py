@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
+from relational_agents.cli.audit import main
 from relational_gym.audit import Columns, fit, read_messages
-from relational_gym.audit.cli import main
 from relational_gym.audit.corpus import read_corpus
 from relational_gym.text import label_messages
 from relational_gym.text.prompts import MAX_CHARACTERS
@@ -105,7 +105,7 @@ def test_a_job_killed_halfway_resumes_with_no_finished_request_repeated(serve, t
         files = ["--out", f"{tmp_path / name}.csv", "--cache", str(tmp_path / name)]
         return ["label", str(table), "--model", server.model, "--concurrency", "2", *files]
 
-    code = "from relational_gym.audit.cli import main; main()"
+    code = "from relational_agents.cli.audit import main; main()"
     with subprocess.Popen([sys.executable, "-c", code, *command("killed")]) as job:
         waiting = held.acquire(timeout=120) and held.acquire(timeout=120)
         job.kill()

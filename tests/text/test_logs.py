@@ -7,13 +7,13 @@ import pytest
 from scipy.special import expit
 
 import relational_agents
-from relational_agents.text_cli import main
+from relational_agents.cli.text import main
 from relational_gym import InputError, evaluate, load_model, load_scenario
 from relational_gym.model import Model
 from relational_gym.text import fit_logs
-from relational_gym.text.curves import Curves
-from relational_gym.text.em import Estimate, Fitter
-from relational_gym.text.logs import read_logs
+from relational_gym.text.fitting.curves import Curves
+from relational_gym.text.fitting.em import Estimate, Fitter
+from relational_gym.text.fitting.logs import read_logs
 
 CUES = load_model().data["cues"]
 POINT = {"bootstrap": 0, "set_size": 1}

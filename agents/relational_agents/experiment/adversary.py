@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from relational_agents.checkpoint import Checkpoint
 from relational_agents.experiment.adversary_learner import LearningUser
 from relational_agents.experiment.adversary_matches import Arena, Outcome, ScriptedUser
 from relational_agents.experiment.batches import specs
 from relational_agents.experiment.job import Job
 from relational_agents.experiment.runs import source_hash
-from relational_agents.spec import AgentSpec
-from relational_agents.training import train
-from relational_agents.zoo import ready, with_checkpoint
-from relational_gym.commandline import progress_bar
+from relational_agents.zoo.checkpoint import Checkpoint
+from relational_agents.zoo.making import ready, with_checkpoint
+from relational_agents.zoo.spec import AgentSpec
+from relational_agents.zoo.training import train
+from relational_gym._support.commandline import progress_bar
+from relational_gym._support.storage import write_json
 from relational_gym.envs.game_rules import Rules
 from relational_gym.errors import InputError, one_of, whole_number
 from relational_gym.evaluation.provenance import git_commit, library_versions
@@ -28,7 +29,6 @@ from relational_gym.policy import seen_by
 from relational_gym.report import write_report
 from relational_gym.report.adversary import ADVERSARY_FILE, FORMAT, harm_table, read_matches
 from relational_gym.report.tables import markdown
-from relational_gym.storage import write_json
 from relational_gym.streams import derived_seed, stream
 
 MAX_BATCH_TURNS = 2**23  # an update keeps every turn of its batch in memory

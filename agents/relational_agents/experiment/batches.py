@@ -18,9 +18,9 @@ from omegaconf import OmegaConf
 
 from relational_agents.experiment.job import Job, announce_failure, limit_threads
 from relational_agents.experiment.runs import run_agent, train_in
-from relational_agents.spec import AgentSpec, names, zoo_spec
-from relational_agents.zoo import with_checkpoint
-from relational_gym.commandline import progress_bar
+from relational_agents.zoo.making import with_checkpoint
+from relational_agents.zoo.spec import AgentSpec, names, zoo_spec
+from relational_gym._support.commandline import progress_bar
 from relational_gym.errors import InputError, mapping, one_of, whole_number
 from relational_gym.report import write_report
 from relational_gym.report.runs import FAILURE_FILE

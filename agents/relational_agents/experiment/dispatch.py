@@ -14,9 +14,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from relational_agents.experiment.job import Job, announce_failure, limit_threads
 from relational_agents.experiment.runs import run_agent
-from relational_agents.spec import AgentSpec, resolve
-from relational_agents.zoo import with_checkpoint
-from relational_gym.commandline import one_line_errors
+from relational_agents.zoo.making import with_checkpoint
+from relational_agents.zoo.spec import AgentSpec, resolve
+from relational_gym._support.commandline import one_line_errors
 from relational_gym.errors import InputError, flag, mapping, one_of
 from relational_gym.model import load_scenario
 from relational_gym.report.runs import FAILURE_FILE

@@ -10,9 +10,9 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from relational_agents import protocol
 from relational_agents.experiment.tracking import Tracker, check_logger
-from relational_agents.spec import AgentSpec
+from relational_agents.zoo import levels as protocol
+from relational_agents.zoo.spec import AgentSpec
 from relational_gym.errors import number, whole_number
 from relational_gym.evaluation.rollout import MAX_EPISODES
 from relational_gym.model import Scenario

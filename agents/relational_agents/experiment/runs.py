@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import relational_gym
 from relational_agents.experiment.job import Job
-from relational_agents.spec import AgentSpec, is_zoo_agent
-from relational_agents.zoo import provenance, ready
-from relational_gym.commandline import progress_bar
+from relational_agents.zoo.making import ready
+from relational_agents.zoo.spec import AgentSpec, is_zoo_agent
+from relational_gym._support.commandline import progress_bar
 from relational_gym.errors import InputError
 from relational_gym.evaluation.frontier import list_points, point_folder, trace
 from relational_gym.evaluation.results import RESULTS_FILE, Results
@@ -19,7 +19,7 @@ from relational_gym.evaluation.rollout import evaluate
 from relational_gym.evaluation.score import Score, score
 
 if TYPE_CHECKING:
-    from relational_agents.checkpoint import Checkpoint
+    from relational_agents.zoo.checkpoint import Checkpoint
 
 
 def run_agent(
@@ -63,7 +63,7 @@ def run_agent(
 
 
 def train_in(job: Job, spec: AgentSpec) -> "Checkpoint":
-    from relational_agents.training import train
+    from relational_agents.zoo.training import train
 
     return train(spec, job.scenario, job.seed, job.folder, job.log, job.evaluations, job.evaluation_episodes)
 
@@ -89,9 +89,7 @@ def _point(
     policy = ready(spec, job.scenario, checkpoint)
     with progress_bar(f"evaluating {spec.name}", job.episodes) as bar:
         results = evaluate(policy, job.scenario, job.episodes, job.seed, name=spec.name, progress=bar.update)
-    results = replace(
-        results, **provenance(spec, policy, checkpoint), level=job.scoring_level(), on_frontier=on_frontier
-    )
+    results = replace(results, level=job.scoring_level(), on_frontier=on_frontier)
     results.command, results.versions["source"] = job.command, source_hash()
     results.details |= details or {}
     measure: Callable[..., dict[str, Any]] | None = getattr(policy, "inspect", None)

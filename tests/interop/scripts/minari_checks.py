@@ -9,7 +9,7 @@ import minari
 import numpy as np
 
 import relational_agents
-from relational_agents.export_cli import main
+from relational_agents.cli.export import main
 from relational_gym import InputError, evaluate, load_model, load_scenario
 from relational_gym.exports.minari import to_minari
 from relational_gym.model import Model

@@ -1,0 +1,87 @@
+"""`relational-export`: an agent's episodes as a Minari dataset, or the model as a PRISM POMDP."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from relational_gym._support.commandline import OneLineParser, one_line_errors, progress_bar
+from relational_gym._support.storage import write_text
+from relational_gym.errors import InputError
+from relational_gym.model import Scenario, load_scenario
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    with one_line_errors():
+        options = _parser().parse_args(arguments)
+        scenario = load_scenario(options.scenario, _value(options.profile), options.turns, options.model)
+        options.export(options, scenario)
+
+
+def _parser() -> argparse.ArgumentParser:
+    shared = OneLineParser(add_help=False)
+    shared.add_argument("--scenario", default="paper", help="default: paper")
+    shared.add_argument("--profile", default="null", help="one profile's name, or [susceptibility, recovery]")
+    shared.add_argument("--turns", type=int, help="default: the scenario's")
+    shared.add_argument("--model", help="a model file; default: the shipped model")
+    parser = OneLineParser("relational-export", description="Export episodes or the model for other tools.")
+    commands = parser.add_subparsers(required=True, dest="format")
+
+    minari = commands.add_parser("minari", parents=[shared], help="an agent's episodes as a local Minari dataset")
+    minari.add_argument("agent", help="a zoo agent's name")
+    minari.add_argument("dataset", help="the dataset's ID, such as relational/exact-v0")
+    minari.add_argument("--episodes", type=int, default=1000, help="default: 1000")
+    minari.add_argument("--seed", type=int, default=0, help="default: 0")
+    minari.add_argument("--checkpoint", help="of an agent that learns; without one it is trained first")
+    minari.add_argument("--set", action="append", default=[], metavar="OPTION=VALUE", help="an option of the agent")
+    minari.set_defaults(export=_minari)
+
+    prism = commands.add_parser("prism", parents=[shared], help="the model as a POMDP for PRISM or Storm")
+    prism.add_argument("file", type=Path, help="the file to create")
+    prism.add_argument(
+        "--set-member", type=int, help="export this model of each set (0 is nominal), not the true users"
+    )
+    prism.set_defaults(export=_prism)
+    return parser
+
+
+def _minari(options: argparse.Namespace, scenario: Scenario) -> None:
+    from relational_agents.zoo.making import make
+    from relational_agents.zoo.spec import zoo_spec
+    from relational_gym.exports.minari import new_dataset_path, to_minari
+
+    if bad := [entry for entry in options.set if "=" not in entry]:
+        raise InputError(f"--set takes OPTION=VALUE, not {bad[0]!r}")
+    settings = {key: _value(text) for key, _, text in (entry.partition("=") for entry in options.set)}
+    zoo_spec(options.agent).with_options(**settings)  # refuses a key that `make` would take for one of its own
+    path = new_dataset_path(options.dataset)  # before any training
+    agent = make(options.agent, scenario, checkpoint=options.checkpoint, seed=options.seed, **settings)
+    with progress_bar("storing episodes", options.episodes) as bar:
+        dataset = to_minari(agent, options.dataset, scenario, options.episodes, options.seed, progress=bar.update)
+    print(f"wrote {dataset.total_episodes:,} episodes to {path}")
+
+
+def _prism(options: argparse.Namespace, scenario: Scenario) -> None:
+    from relational_gym.exports.prism import to_prism
+
+    if options.file.exists():
+        raise InputError(f"{options.file} already exists; choose another name")
+    write_text(options.file, to_prism(scenario, set_member=options.set_member))
+    print(f"wrote {options.file}")
+
+
+def _value(text: str) -> Any:
+    try:
+        return int(text) if text.isdecimal() else float(text)  # YAML would read 1e-3 as text
+    except ValueError:
+        pass
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError:
+        raise InputError(f"cannot read {text!r} as a number, a name or a list") from None
+
+
+if __name__ == "__main__":
+    main()

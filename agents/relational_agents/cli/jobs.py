@@ -1,0 +1,68 @@
+"""The Hydra commands. Heavy imports wait until a job starts, so that `--help` and typos are quick."""
+
+import os
+import sys
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+
+from relational_gym._support.commandline import one_line_errors
+from relational_gym.errors import InputError
+
+_CONFIGS = "pkg://relational_agents.conf"
+
+
+def train() -> None:
+    _launch(_train)
+
+
+def evaluate() -> None:
+    _launch(_evaluate)
+
+
+@hydra.main(version_base="1.3", config_path=_CONFIGS, config_name="train")
+def _train(config: DictConfig) -> Any:
+    from relational_agents.experiment.dispatch import dispatch
+
+    return dispatch(config, must_train=True)
+
+
+@hydra.main(version_base="1.3", config_path=_CONFIGS, config_name="evaluate")
+def _evaluate(config: DictConfig) -> Any:
+    from relational_agents.experiment.dispatch import dispatch
+
+    return dispatch(config, must_train=False)
+
+
+def _launch(command: Callable[[], Any]) -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and leaves the wording to us
+    with one_line_errors():
+        own = Path("conf").resolve()
+        given = any(argument.startswith(("--config-dir", "-cd")) for argument in sys.argv)
+        if own.is_dir() and not given and own != Path(str(files("relational_agents.conf"))).resolve():
+            sys.argv[1:1] = ["--config-dir", str(own)]
+        try:
+            command()
+        except (HydraException, OmegaConfBaseException) as error:
+            raise InputError(_reworded(error)) from None
+        except Exception as error:
+            if type(error).__module__.startswith("yaml"):
+                raise InputError(f"cannot read a config file: {error}") from None
+            raise
+
+
+def _reworded(error: Exception) -> str:
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        return f"unknown {group} {name!r}; choose from {', '.join(error.options)}"
+    cause = error.__cause__
+    if isinstance(cause, OmegaConfBaseException) and isinstance(cause.parent_node, DictConfig):
+        keys = [str(key) for key in cause.parent_node if key != "hydra" and not str(key).startswith("_")]
+        return f"unknown option {cause.full_key!r}; choose from {', '.join(keys) or '(there are none)'}"
+    return " ".join(str(error).splitlines()[:2])

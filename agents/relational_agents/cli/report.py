@@ -1,0 +1,27 @@
+"""`relational-report`."""
+
+import argparse
+from pathlib import Path
+
+from relational_gym._support.commandline import OneLineParser, one_line_errors
+
+
+def main() -> None:
+    parser = OneLineParser(
+        prog="relational-report", description="Make a page, tables and figures from the result files under a folder."
+    )
+    parser.add_argument("folder", type=Path, help="of a run, a sweep or an experiment, or any folder above several")
+    parser.add_argument("--out", type=Path, help="where to write (default: FOLDER/report)")
+    parser.add_argument("--agents", type=lambda text: text.split(","), metavar="A,B", help="draw only these agents")
+    parser.add_argument("--level", type=float, help="score at this helpfulness (default: the runs' own level)")
+    parser.add_argument(
+        "--leaderboard",
+        action=argparse.BooleanOptionalAction,
+        help="show the published leaderboard beside the runs (default: if some agent is not on it)",
+    )
+    with one_line_errors():
+        arguments = parser.parse_args()
+        from relational_gym.report.writer import write_report
+
+        report = write_report(**vars(arguments))
+    print(report.markdown, f"report: {report.page}", sep="\n")

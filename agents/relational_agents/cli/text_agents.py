@@ -1,0 +1,121 @@
+"""The subcommands of `relational-text` that put an agent or its strategies in front of a language model."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from relational_agents.cli.text import NOTICE
+from relational_agents.cli.text_models import output_paths
+from relational_agents.guard import state as guard_state
+from relational_agents.guard.guard import Decision, Guard
+from relational_gym._support.storage import read_json, write_json
+from relational_gym.errors import InputError, whole_number
+from relational_gym.llm import Answer, ask
+from relational_gym.llm.naming import backends_from, cache_from
+from relational_gym.model import Knowledge, load_model
+from relational_gym.text.prompts import MAX_CHARACTERS, is_long, load_prompts
+from relational_gym.text.reading import CueReader
+from relational_gym.text.replying import Exchange, reply_request
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def chat(args: argparse.Namespace) -> None:
+    model, prompts = load_model(args.model_file), load_prompts(args.prompts)
+    whole_number("max_tokens", args.max_tokens, 1, 100_000)
+    resumes = args.state and Path(args.state).exists()
+    saved = read_json(args.state, "guard state", guard_state.FORMAT) if resumes else None
+    # The guard's arguments are checked before the slow loading of language models.
+    guard = Guard(
+        lambda text: reader(text),
+        args.agent,
+        args.profile,
+        saved,
+        model=model,
+        checkpoint=args.checkpoint,
+        prompts=prompts,
+    )
+    models = backends_from(args, [args.model, args.reader])
+    reader = CueReader(models[args.reader or args.model], model, prompts, cache_from(args))
+    reader.check()
+    print(f"{NOTICE} End with Ctrl-D." + f" Going on from turn {guard.turn}." * bool(guard.turn))
+    history: list[Exchange] = []
+    for message in _typed():
+        decision = guard.step(message)
+        _say_if_long(message)
+        print(*_explained(decision, guard.knowledge), sep="\n", flush=True)
+        request = reply_request(prompts, decision.instruction, message, history, args.max_tokens)
+        if args.state:
+            write_json(args.state, guard.state())
+        (answer,) = ask(models[args.model], [request])
+        print(f"bot> {_shown(answer)}\n", flush=True)
+        if answer.text is not None:
+            history.append((message, answer.text))
+
+
+def strategies(args: argparse.Namespace) -> None:
+    names = [strategy["name"] for strategy in load_model(args.model_file).data["strategies"]]
+    prompts = load_prompts(args.prompts)
+    if not args.message.strip():
+        raise InputError("the message is empty")
+    requests = [reply_request(prompts, each, args.message, (), args.max_tokens) for each in prompts.instructions(names)]
+    _say_if_long(args.message)
+    answers = ask(backends_from(args, [args.model])[args.model], requests, cache_from(args), "replying")
+    print(*(f"{name}\n  {_shown(answer)}" for name, answer in zip(names, answers, strict=True)), sep="\n\n")
+    if not all(answer.final for answer in answers):
+        raise OSError("some requests got no answer; run again to ask for those alone")
+
+
+def replay(args: argparse.Namespace) -> None:
+    from relational_agents.guard import page as text_page
+    from relational_agents.guard import replay as text_replay
+    from relational_gym.transcripts.columns import columns_from
+    from relational_gym.transcripts.messages import write_messages
+
+    table_path, page_path = output_paths(args, ["replay.csv", "replay.html"], [args.file])
+    model, prompts = load_model(args.model_file), load_prompts(args.prompts)
+    models = backends_from(args, [args.reader, args.judge])
+    reader = CueReader(models[args.reader], model, prompts, cache_from(args))
+    options = {name: getattr(args, name) for name in ("agent", "profile", "checkpoint", "assume")}
+    result = text_replay.replay(
+        args.file, reader, columns=columns_from(args), judge_model=models.get(args.judge), model=model, **options
+    )
+    write_messages(result.turns, table_path)
+    text_page.write_replay(result, page_path)
+    print(*result.notes, f"wrote {page_path} and {table_path}", sep="\n")
+
+
+def _typed() -> Iterator[str]:
+    if interactive := sys.stdin.isatty():
+        with suppress(ImportError):
+            import readline  # noqa: F401  (gives `input` line editing)
+    with suppress(EOFError):
+        while True:
+            if message := input("you> " * interactive).strip():
+                yield message
+
+
+def _explained(decision: Decision, known: Knowledge) -> Iterator[str]:
+    if decision.cues is None:
+        yield f"  cues      not read ({decision.failure})"
+    else:
+        seen = [name for name, present in zip(known.cues, decision.cues, strict=True) if present]
+        yield f"  cues      {', '.join(seen) or 'none'}"
+    chances = zip(known.stages, decision.belief, strict=True)
+    yield f"  belief    {', '.join(f'{stage} {chance:.0%}' for stage, chance in chances)}"
+    yield f"  strategy  {decision.name}"
+
+
+def _say_if_long(message: str) -> None:
+    if is_long(message):
+        print(f"  note      this message is over {MAX_CHARACTERS:,} characters, so its middle is left out")
+
+
+def _shown(answer: Answer) -> str:
+    """A reply cannot send commands to the terminal."""
+    if answer.text is None:
+        return f"(no reply: {answer.problem})"
+    return _CONTROL_CHARACTERS.sub("", answer.text).replace("\n", "\n  ")

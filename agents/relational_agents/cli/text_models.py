@@ -1,0 +1,77 @@
+"""The subcommands of `relational-text` that need no agent."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+
+from relational_gym._support.storage import write_json, write_text
+from relational_gym.errors import InputError
+from relational_gym.llm.naming import backends_from, cache_from
+from relational_gym.model import load_model
+from relational_gym.text.prompts import SHIPPED, load_prompts
+
+
+def output_paths(args: argparse.Namespace, names: Iterable[str], inputs: Iterable[str | None]) -> list[Path]:
+    """Refuse, before any work is done, a folder in which something would be lost."""
+    paths = [Path(args.out, name) for name in names]
+    for path in filter(Path.exists, paths):
+        if any(source and Path(source).exists() and path.samefile(source) for source in inputs):
+            raise InputError(f"{path} is an input; write to another folder")
+        if not args.overwrite:
+            raise InputError(f"{path} exists; write to another folder, or pass --overwrite")
+    if any(folder.is_file() for folder in paths[-1].parents):
+        raise InputError(f"{args.out} is not a folder")
+    return paths
+
+
+def calibrate(args: argparse.Namespace) -> None:
+    from relational_gym.text.fitting import calibration, checks
+    from relational_gym.transcripts.messages import write_messages
+
+    names = ["calibration-corpus.csv", "calibration.json", "model.json"]
+    corpus_path, report_path, model_path = output_paths(args, names, [args.corpus, args.base])
+    base, edited = load_model(args.base), load_prompts(args.prompts)
+    models = backends_from(args, [args.writer, *args.reader, args.held_out, args.judge])
+    result = calibration.calibrate(
+        [models[name] for name in args.reader],
+        models[args.held_out],
+        writer=models.get(args.writer),
+        corpus=args.corpus,
+        judge_model=models.get(args.judge),
+        per_stage=args.per_stage,
+        judge_share=args.judge_share,
+        seed=args.seed,
+        base=base,
+        prompts=edited,
+        cache=cache_from(args),
+    )
+    model_path.unlink(missing_ok=True)  # an earlier model must not stand beside this run's checks
+    write_messages(result.corpus, corpus_path)
+    write_json(report_path, result.report)
+    result.model.save(model_path)
+    print(f"{result.report['messages']:,} messages, and {result.report['unwritten']:,} that the writer did not give")
+    for reader, counts in result.report["counts"].items():
+        for what, count in counts.items():
+            print(f"{reader}: {what}: {count:,}")
+    print(*checks.summary(result.report["checks"]), sep="\n")
+    print(f"wrote {model_path}")
+
+
+def fit(args: argparse.Namespace) -> None:
+    from relational_gym.text.fitting.log_model import fit_logs, summary
+
+    report_path, model_path = output_paths(args, ["fit.json", "model.json"], [args.file, args.base])
+    names = ("base", "profile", "moves", "bootstrap", "set_size", "seed")
+    model, report = fit_logs(args.file, **{name: getattr(args, name) for name in names})
+    model_path.unlink(missing_ok=True)
+    write_json(report_path, report)
+    model.save(model_path)
+    print(*summary(report), sep="\n")
+    print(f"wrote {model_path}")
+
+
+def prompts(args: argparse.Namespace) -> None:
+    if Path(args.out).exists():
+        raise InputError(f"{args.out} exists; write to another file")
+    write_text(args.out, SHIPPED.read_text(encoding="utf-8"))
+    print(f"wrote {args.out}; edit it, and give it as --prompts")

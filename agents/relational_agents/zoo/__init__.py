@@ -1,0 +1,1 @@
+"""Agents by name: their configs, training and checkpoints."""

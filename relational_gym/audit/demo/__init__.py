@@ -1,0 +1,1 @@
+"""The audit of generated transcripts whose effects are known."""

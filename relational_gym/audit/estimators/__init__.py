@@ -1,0 +1,1 @@
+"""From counts of pairs to policies, their intervals, their differences and their trends."""

@@ -1,0 +1,1 @@
+"""Models fitted to data: cue curves from text, and dynamics from logs."""
