@@ -5,7 +5,10 @@ import csv
 import html
 import io
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
+
+import jinja2
 
 from relational_gym._support.storage import PathLike, atomic, write_text
 
@@ -23,15 +26,29 @@ FIGURE_STYLE = {
     "pdf.fonttype": 42,
 }
 
-_CSS = """
-body{font:15px/1.5 system-ui,sans-serif;color:#1c2330;background:#fff;max-width:82rem;margin:2rem auto;padding:0 1rem}
-h2{margin-top:2.2rem;border-bottom:1px solid #d5dae2}p,li,figcaption{max-width:52rem}
-.table{overflow-x:auto;margin:1rem 0}table{border-collapse:collapse;font-size:14px;font-variant-numeric:tabular-nums}
-th,td{padding:.25rem .7rem;text-align:left;vertical-align:top;border-bottom:1px solid #e4e8ee}
-th{border-bottom:2px solid #9aa4b5;vertical-align:bottom}tbody tr:hover{background:#f4f6fa}
-figure{margin:1.2rem 0}img{max-width:100%}figcaption{color:#4d586b;font-size:14px}
-summary{cursor:pointer;margin:.5rem 0;font-weight:600}
-"""
+
+def render(package: str, template: str, /, **values: object) -> str:
+    """Fill `template`, from the `templates` folder of `package`, and return the text.
+
+    Every value is escaped, and a name that was not given raises. A template may extend `base.html`, which needs a
+    `title`, and import `table`, `figure` and `details` from `macros.html`.
+    """
+    return _templates(package).get_template(template).render(values)
+
+
+@cache
+def _templates(package: str) -> jinja2.Environment:
+    loaders = [jinja2.PackageLoader(package), jinja2.PackageLoader("relational_gym._support")]
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    return environment
 
 
 class Html(str):
@@ -69,7 +86,8 @@ def write_page(path: PathLike, title: str, body: Iterable[object]) -> None:
         path,
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width,initial-scale=1"><link rel="icon" href="data:,">'
-        f"{tag('title', title)}<style>{_CSS}</style></head>\n{tag('body', tag('h1', title), *body)}</html>\n",
+        f"{tag('title', title)}<style>{render('relational_gym._support', 'page.css')}</style></head>\n"
+        f"{tag('body', tag('h1', title), *body)}</html>\n",
     )
 
 
