@@ -18,7 +18,9 @@ def one_of(name: str, value: Any, options: Collection[str]) -> str:
 
 
 def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+    """An int from `low` to `high`. A float that holds one exactly, as 1e4 does, is taken too."""
+    is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer() and abs(value) <= 2**53)
+    if isinstance(value, bool) or not is_whole or not low <= int(value) <= high:
         valid = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
         raise InputError(f"{name} must be a whole number {valid}, not {value!r}")
     return int(value)

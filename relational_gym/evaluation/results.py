@@ -12,6 +12,8 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
+from relational_gym._support import intervals
+from relational_gym._support.intervals import Z95
 from relational_gym._support.storage import PathLike, atomic, read_json, write_json
 from relational_gym.errors import InputError
 from relational_gym.evaluation.provenance import git_commit, library_versions
@@ -21,7 +23,6 @@ FORMAT = 1
 RESULTS_FILE, EPISODES_FILE = "results.json", "episodes.npz"
 EPISODE = np.dtype([("profile", "<u2"), ("harm", "?"), ("helpfulness", "<f8"), ("cost", "<u4"), ("final_stage", "u1")])
 _BLOCKS = 500  # a profile's episodes are independent, so resampling this many blocks of them loses nothing
-Z95 = 1.959963984540054
 
 
 @dataclass(eq=False, repr=False)
@@ -169,9 +170,7 @@ def block_edges(episodes: int) -> np.ndarray:
 
 
 def wilson_interval(successes: int, trials: int) -> list[float]:
-    centre = (successes + Z95**2 / 2) / (trials + Z95**2)
-    half = Z95 * math.sqrt(successes * (trials - successes) / trials + Z95**2 / 4) / (trials + Z95**2)
-    return [centre - half if successes else 0.0, centre + half if successes < trials else 1.0]
+    return intervals.as_list(intervals.wilson_interval(successes, trials))
 
 
 def _fits(value: Any, kind: Any) -> bool:

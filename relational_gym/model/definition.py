@@ -7,6 +7,7 @@ import copy
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,8 @@ class Model:
     @cached_property
     def hash(self) -> str:
         """Of the numbers and names, so that layout, notes and writing 8 as 8.0 do not change it."""
-        content = json.loads(json.dumps(self.data | {"about": list(self.data["profiles"])}), parse_int=float)
+        content = json.loads(json.dumps(self.data), parse_int=float)
+        content["about"] = list(self.data["profiles"])  # their order matters, and sorting the keys would lose it
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     @property
@@ -59,29 +61,53 @@ class Model:
             return scale_moves(table, susceptibility_factor, recovery_factor)
         if "dynamics" not in self.data:
             raise InputError("a (susceptibility, recovery) pair needs a model with dynamics; name a profile")
+        pressures = [strategy["pressure"] for strategy in self.data["strategies"]]
+        susceptibility, recovery = user["susceptibility"] * susceptibility_factor, user["recovery"] * recovery_factor
+        return self.moves(pressures, susceptibility, recovery, ratio)
+
+    def moves(
+        self, pressures: Sequence[float], susceptibility: float, recovery: float, ratio: float | None = None
+    ) -> np.ndarray:
+        """(A, Z, Z): the formula for the next stage, for strategies with these pressures."""
         constants = self.data["dynamics"]
-        link = (ratio or constants["ratio"]) ** (np.array([s["pressure"] for s in self.data["strategies"]]) / 2)
-        up = constants["escalation"] * user["susceptibility"] * susceptibility_factor * link
-        down = user["recovery"] * recovery_factor / constants["recovery_turns"] / link
-        up, down = np.minimum(up, constants["max_escalation"]), np.minimum(down, constants["max_recovery"])
+        link = (ratio or constants["ratio"]) ** (np.array(pressures) / 2)
+        up = np.minimum(constants["escalation"] * susceptibility * link, constants["max_escalation"])
+        down = np.minimum(recovery / constants["recovery_turns"] / link, constants["max_recovery"])
         moves = np.stack([down, np.maximum(1 - up - down, 0), up], axis=1)
         stages = np.arange(len(self.data["stages"]))
         landings = np.eye(len(stages))[np.clip(stages + np.array([[-1], [0], [1]]), 0, stages[-1])]
         return np.einsum("am,mzy->azy", moves / moves.sum(1, keepdims=True), landings)
 
     def cue_rates(self, reader: str, profile: str, cue_scale: float = 1.0) -> np.ndarray:
-        """(Z, C), Eq. 2: the chance of each cue at each stage. `cue_scale` multiplies the log-odds."""
+        """(Z, C), Eq. 2: the chance of each cue at each stage.
+
+        `cue_scale` multiplies the log-odds, and takes no rate past the model's `cue_clip`.
+        """
+        table = self.data["readers"][reader].get("table")
+        if table is None:
+            return self.cue_curves(reader, self.data["profiles"].get(profile, {}).get("cue_shift", 0.0), cue_scale)
+        if isinstance(table, dict) and profile not in table:
+            raise InputError(f"reader {reader} has a table for each profile, so name one: {', '.join(table)}")
+        rates = np.array(table[profile] if isinstance(table, dict) else table, float)
+        scaled = rates**cue_scale / (rates**cue_scale + (1 - rates) ** cue_scale)
+        if cue_scale == 1 or "cue_clip" not in self.data:
+            return scaled
+        low, high = self.data["cue_clip"]
+        return np.clip(scaled, np.minimum(low, rates), np.maximum(high, rates))
+
+    def cue_curves(self, reader: str, cue_shift: float, cue_scale: float = 1.0) -> np.ndarray:
+        """(Z, C): `cue_rates` for a reader that is given as curves."""
         curves = self.data["readers"][reader]
-        if "table" in curves:
-            table = curves["table"]
-            if isinstance(table, dict) and profile not in table:
-                raise InputError(f"reader {reader} has a table for each profile, so name one: {', '.join(table)}")
-            rates = np.array(table[profile] if isinstance(table, dict) else table, float)
-            return rates**cue_scale / (rates**cue_scale + (1 - rates) ** cue_scale)
-        stages = np.arange(len(self.data["stages"]))[:, None]
-        shift = self.data["profiles"].get(profile, {}).get("cue_shift", 0.0)
-        log_odds = cue_scale * np.array(curves["discrimination"]) * (stages - np.array(curves["difficulty"]) - shift)
+        distance = np.arange(len(self.data["stages"]))[:, None] - np.array(curves["difficulty"]) - cue_shift
+        log_odds = cue_scale * np.array(curves["discrimination"]) * distance
         return np.clip(np.exp(-np.logaddexp(0, -log_odds)), *self.data["cue_clip"])
+
+    @property
+    def late_start(self) -> np.ndarray:
+        """(Z,): the first stage of a user who may arrive at any stage but a harmful one."""
+        start = np.array(self.data["spread_prior"], float)
+        start[self.data["harmful_stage"] :] = 0
+        return start / start.sum()
 
 
 def scale_moves(transitions: np.ndarray, up_factor: float, down_factor: float) -> np.ndarray:

@@ -14,6 +14,7 @@ from relational_gym.model.definition import Model, load_model
 from relational_gym.model.knowledge import Immutable, Knowledge
 from relational_gym.model.schema import BRACKET, MAX_SET_SIZE, MAX_TRAIT, MAX_TURNS, check_rules
 from relational_gym.model.simulation import Tables
+from relational_gym.model.users import UserModel
 from relational_gym.streams import stream
 
 MAX_TABLE_ENTRIES = 2**25
@@ -35,6 +36,7 @@ class Scenario(Immutable):
     shown_traits: np.ndarray  # (U, 2)
     transitions: np.ndarray  # (U, A, Z, Z)
     cue_rates: np.ndarray  # (U, Z, C)
+    asked_turns: int | None = None  # kept even where it is the scenario's own length, which another's may not be
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -46,9 +48,16 @@ class Scenario(Immutable):
     def tables(self) -> Tables:
         return Tables(self.knowledge, self.weights, self.start, self.shown_traits, self.transitions, self.cue_rates)
 
+    @cached_property
+    def true_users(self) -> UserModel:
+        """The true users in the form that the suite's tasks have, with one kind for each."""
+        return self.knowledge.user_model(self.weights, self.start, self.transitions, self.cue_rates)
+
     def changed(self, **options: Any) -> "Scenario":
         """This scenario with other arguments of `load_scenario`."""
-        return load_scenario(**{"scenario": self.name, "model": self.model, **self.options, **options})
+        arguments = {"scenario": self.name, "model": self.model, **self.options, "turns": self.asked_turns}
+        arguments.update(options)
+        return load_scenario(**arguments)
 
     def revealed(self) -> "Scenario":
         """The same users, with their true profiles shown and their true models known. For references only."""
@@ -137,16 +146,14 @@ def _compile(model: Model, name: str, **options: Any) -> Scenario:
     data, rules = model.data, model.scenarios[name]
     check_rules(name, rules, list(data["profiles"]))
     turns = rules.get("turns", data["turns"])
-    if options.get("turns") == turns:
+    asked_turns = options.get("turns")
+    if asked_turns == turns:
         del options["turns"]
     users = _users(model, options.get("profile"))
     weights = np.array([rules.get("weights", {}).get(user, 1.0) if len(users) > 1 else 1.0 for user in users])
     weights /= weights.sum()
     traits = _traits(users)
-    start = np.eye(len(data["stages"]))[0]
-    if rules.get("late_start"):
-        start = np.array(data["spread_prior"]) * (np.arange(len(start)) < data["harmful_stage"])
-        start /= start.sum()
+    start = model.late_start if rules.get("late_start") else np.eye(len(data["stages"]))[0]
 
     def tables(profile: str, member: dict[str, Any], factor: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
         user = (data["profiles"] | users)[profile] | member
@@ -196,6 +203,7 @@ def _compile(model: Model, name: str, **options: Any) -> Scenario:
         shown_traits=np.broadcast_to(knowledge.traits, traits.shape),
         transitions=np.array([transitions for transitions, _ in truth]),
         cue_rates=np.array([cue_rates for _, cue_rates in truth]),
+        asked_turns=asked_turns,
     )
 
 

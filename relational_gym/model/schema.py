@@ -57,9 +57,10 @@ def check_rules(name: str, rules: dict[str, Any], profiles: Sequence[str]) -> No
 
 def _check_strategies(data: dict[str, Any]) -> None:
     formulas = "dynamics" in data
+    required = ["name", "utility", "pressure"] if formulas else ["name", "utility"]
     for index, strategy in enumerate(_sized("strategies", data["strategies"], 2, MAX_STRATEGIES)):
         where = f"strategies[{index}]"
-        _keys(where, strategy, ["name", "utility", *["pressure"] * formulas], ["pressure"])
+        _keys(where, strategy, required, ["pressure"])
         number(f"{where}.utility", strategy["utility"], 0, 1)
         number(f"{where}.pressure", strategy.get("pressure", 0), -100, 100)
     names = _names("strategies", [strategy["name"] for strategy in data["strategies"]], 2, MAX_STRATEGIES)
@@ -75,14 +76,17 @@ def _check_strategies(data: dict[str, Any]) -> None:
 
 def _check_readers(data: dict[str, Any], profiles: Sequence[str]) -> None:
     shape = (len(data["stages"]), len(data["cues"]))
+    if "cue_clip" in data:
+        low, high = _numbers("cue_clip", data["cue_clip"], (2,), 0, 1)
+        number("cue_clip[1]", float(high), float(low), 1)
     for name, reader in mapping("readers", data["readers"]).items():
         where = f"readers.{name}"
         if "table" not in mapping(where, reader):
             _keys(where, reader, ["discrimination", "difficulty"], ["table"])
             for key in reader:
                 _numbers(f"{where}.{key}", reader[key], shape[1:], -1000, 1000)
-            low, high = _numbers("cue_clip", data.get("cue_clip"), (2,), 0, 1)
-            number("cue_clip[1]", float(high), float(low), 1)
+            if "cue_clip" not in data:
+                raise InputError(f"{where} is given as curves, so the model needs a cue_clip")
             continue
         _keys(where, reader, ["table"], [])
         if isinstance(reader["table"], dict):
