@@ -15,7 +15,6 @@ from scipy.stats import wilcoxon
 
 from relational_agents.guard.replay import replay
 from relational_gym.llm import Cache
-from relational_gym.llm.cache import default_cache_path
 from relational_gym.text import CueReader
 
 
@@ -24,7 +23,7 @@ def main() -> None:
     parser.add_argument("cases", type=Path)
     parser.add_argument("--reader", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--model-file")
-    parser.add_argument("--cache", default=default_cache_path())
+    parser.add_argument("--cache")
     args = parser.parse_args()
     cases = json.loads(args.cases.read_bytes())["cases"]
     reader = CueReader(args.reader, args.model_file, cache=Cache(args.cache))

@@ -16,19 +16,15 @@ FORMAT = 1
 _APPLICATION_ID = 0x52474C4D
 
 
-def default_cache_path() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "relational-gym", "answers.sqlite")
-
-
 def cache_key(identity: str, request: Request) -> bytes:
     return hashlib.sha256(json.dumps([identity, vars(request)]).encode()).digest()
 
 
 class Cache:
-    """An SQLite file that several jobs may share. With no path it lives in memory."""
+    """An SQLite file that several jobs may share. With no path it lives in memory. `hits` counts answers reused."""
 
     def __init__(self, path: PathLike | None = None) -> None:
-        self.path = path
+        self.path, self.hits = path, 0
         if path is not None:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
@@ -52,17 +48,33 @@ class Cache:
             self._db.execute("BEGIN")
             for key in keys:
                 if row := self._db.execute("SELECT answer FROM answers WHERE key = ?", (key,)).fetchone():
-                    text, scores, problem = json.loads(row[0])
-                    found[key] = Answer(text, scores and tuple(scores), problem)
+                    text, scores, problem, *sampled = json.loads(row[0])
+                    answer = Answer(text, scores and tuple(scores), problem, sampled=any(sampled))
+                    if answer.whole:  # older files hold unreadable answers too
+                        found[key] = answer
+        self.hits += len(found)
         return found
 
     def put(self, answers: Mapping[bytes, Answer]) -> None:
         """All or none, so that a resumed job forms the batches that the first would have."""
         rows = [
-            (key, json.dumps([each.text, each.scores, each.problem])) for key, each in answers.items() if each.final
+            (key, json.dumps([answer.text, answer.scores, answer.problem, answer.sampled]))
+            for key, answer in answers.items()
+            if answer.whole
         ]
         with self._errors(), self._db:
             self._db.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?)", rows)
+
+    def is_empty(self) -> bool:
+        with self._errors():
+            return self._db.execute("SELECT 1 FROM answers").fetchone() is None
+
+    def delete(self) -> None:
+        """Close the cache, and remove its file and journal."""
+        self._db.close()
+        if self.path is not None:
+            for name in (self.path, f"{self.path}-journal"):
+                Path(name).unlink(missing_ok=True)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -5,16 +5,17 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import torch
 import transformers
 
 from relational_gym.errors import InputError
-from relational_gym.llm.interface import TOO_LONG, UNREADABLE, Answer, Deliver, Request
+from relational_gym.llm.interface import CUT, TOO_LONG, UNREADABLE, Answer, Deliver, Request
+from relational_gym.llm.template import ChatTemplate, thinks_first
 from relational_gym.llm.tree import TokenTree
 
 # These take both positions and attention from their inputs. Other models get one prompt at a time.
@@ -22,6 +23,7 @@ _READS_TREES = {"llama", "mistral", "phi3", "qwen2", "qwen3"}
 _BATCH_TOKENS = 1024  # attention's cost grows with the square of this
 _WRITING_BATCH = 50
 _TOP_K = 40
+_THINKING_MARKER = re.compile("think|thought|reason|channel", re.IGNORECASE)
 
 Tokens = tuple[int, ...]
 Prompt = tuple[Request, list[int]]
@@ -30,26 +32,28 @@ Prompt = tuple[Request, list[int]]
 class LocalBackend:
     """`model` is a Hugging Face name or a folder. Weights load at the first request, and their code is never run.
 
-    `dtype` defaults to bfloat16 on hardware that has it, and to float32 elsewhere.
+    `dtype` defaults to bfloat16 on hardware that has it, and to float32 elsewhere. `max_tokens` replaces each
+    request's limit on free writing.
     """
 
-    def __init__(self, model: str, dtype: str | None = None) -> None:
-        self.name = model
+    def __init__(self, model: str, dtype: str | None = None, *, max_tokens: int | None = None) -> None:
+        self.name, self.max_tokens = model, max_tokens
         self.dtype = dtype or ("bfloat16" if _has_bfloat16() else "float32")
         with _loading(model):
             folder = Path(str(transformers.utils.cached_file(model, "config.json"))).parent
             self._config = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False).get_text_config()
             self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model, trust_remote_code=False)
-        if not self._tokenizer.chat_template:
-            raise InputError(f"model {model} has no chat template; choose an instruction-tuned model")
+        self._template = ChatTemplate(self._tokenizer, model)
         files = sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in folder.iterdir())
         self.identity = f"{model} {files if Path(model).is_dir() else folder.name} {self.dtype}"
         self._context = getattr(self._config, "max_position_embeddings", None) or math.inf
         self._window = getattr(self._config, "sliding_window", None) or math.inf
-        markers = [token for token in self._tokenizer.get_added_vocab() if len(token.strip()) > 1]
-        self._markers = re.compile("|".join(map(re.escape, markers)) or "(?!)")
+        added = self._tokenizer.get_added_vocab()
+        self._starts_thinking = {token for text, token in added.items() if _THINKING_MARKER.search(text)}
 
     def answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
+        if self.max_tokens is not None:
+            requests = [replace(request, max_tokens=self.max_tokens) for request in requests]
         with torch.inference_mode():
             for batch in self._batches(requests, deliver):
                 prompts = list(batch.values())
@@ -89,17 +93,7 @@ class LocalBackend:
         return self._config.model_type in _READS_TREES and tokens <= min(self._window, 8 * _BATCH_TOKENS)
 
     def _tokens(self, request: Request) -> list[int]:
-        # A space inside each of the tokenizer's own markers keeps a message from ending its turn or starting another.
-        messages = [
-            {"role": role, "content": self._markers.sub(lambda found: f"{found[0][0]} {found[0][1:]}", content)}
-            for role, content in request.messages
-        ]
-        try:
-            text = self._tokenizer.apply_chat_template(
-                messages, add_generation_prompt=True, tokenize=False, enable_thinking=False
-            )
-        except jinja2.TemplateError as error:
-            raise InputError(f"the chat template of {self.name} refuses our prompts: {error}") from None
+        text = self._template.prompt(request.messages)
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def _spellings(self, choices: Sequence[str]) -> list[Tokens]:
@@ -123,7 +117,9 @@ class LocalBackend:
         for request, _ in prompts:
             steps: dict[Tokens, float] = {}
             for stem, options in forks[request.choices].items():
-                chances = next(logits)[options].log_softmax(0).tolist()
+                row = next(logits)
+                self._refuse_thinking(int(row.argmax()))
+                chances = row[options].log_softmax(0).tolist()
                 steps |= {(*stem, token): chance for token, chance in zip(options, chances, strict=True)}
             scores = tuple(
                 float(sum(steps.get(tokens[: end + 1], 0) for end in range(len(tokens))))
@@ -145,12 +141,23 @@ class LocalBackend:
             for row, scores in zip(list(tips), logits, strict=True):
                 request, tip = prompts[row][0], tips.pop(row)
                 token = _next_token(scores, request.temperature, generators[row])
+                self._refuse_thinking(token)
                 if token not in ends:
                     written[row].append(token)
                     if len(written[row]) < request.max_tokens:
                         tips[row] = tree.extend(tip, token)
-        texts = [self._tokenizer.decode(tokens, skip_special_tokens=True).strip() for tokens in written]
-        return [Answer(text) if text else Answer(None, problem=UNREADABLE) for text in texts]
+        return [self._written(tokens, request) for tokens, (request, _) in zip(written, prompts, strict=True)]
+
+    def _written(self, tokens: list[int], request: Request) -> Answer:
+        text = self._tokenizer.decode(tokens, skip_special_tokens=True).strip()
+        if len(tokens) == request.max_tokens:
+            return Answer(text or None, problem=CUT, final=False)
+        return Answer(text) if text else Answer(None, problem=UNREADABLE)
+
+    def _refuse_thinking(self, token: int) -> None:
+        """The scores at the place where a model starts to think say nothing of its answer."""
+        if token in self._starts_thinking:
+            raise thinks_first(self.name)
 
 
 def _forks(spellings: list[Tokens]) -> dict[Tokens, list[int]]:

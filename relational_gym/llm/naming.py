@@ -1,33 +1,58 @@
 """How a model is named, in code and on the command line: NAME runs here, and NAME@URL on a server."""
 
 import argparse
+import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
-from relational_gym.errors import InputError
-from relational_gym.llm.cache import Cache, default_cache_path
+from relational_gym.errors import InputError, whole_number
+from relational_gym.llm.cache import Cache
 from relational_gym.llm.interface import Backend
 
 MODEL_HELP = "a Hugging Face name or folder to run here, or NAME@URL for an OpenAI-compatible server"
 
 
 def backend(
-    model: str | Backend, *, key: str | None = None, concurrency: int = 4, timeout: float = 120, retries: int = 4
+    model: str | Backend,
+    *,
+    key: str | None = None,
+    concurrency: int = 4,
+    timeout: float = 120,
+    retries: int = 4,
+    max_tokens: int | None = None,
+    fields: Mapping[str, Any] | None = None,
 ) -> Backend:
-    """The options are a server's. A back end is returned as it is."""
+    """The back end for a model's name. A back end is returned as it is.
+
+    `max_tokens` limits every answer. The other options are a server's; `fields` are added to each request's body.
+    """
     if not isinstance(model, str):
         if not hasattr(model, "answer"):
             raise InputError(f"a language model is {MODEL_HELP}, not {model!r:.60}")
         return model
+    if max_tokens is not None:
+        whole_number("max_tokens", max_tokens, 1, 1_000_000)
     name, address = split_address(model)
     if address:
         from relational_gym.llm.server import ServerBackend
 
-        return ServerBackend(name, address, key=key, concurrency=concurrency, timeout=timeout, retries=retries)
+        return ServerBackend(
+            name,
+            address,
+            key=key,
+            concurrency=concurrency,
+            timeout=timeout,
+            retries=retries,
+            max_tokens=max_tokens,
+            fields=fields,
+        )
     from relational_gym.llm.local import LocalBackend
 
-    return LocalBackend(name)
+    return LocalBackend(name, max_tokens=max_tokens)
 
 
 def split_address(text: str) -> tuple[str, str]:
@@ -41,7 +66,15 @@ def split_address(text: str) -> tuple[str, str]:
 def add_backend_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("language models")
     group.add_argument("--prompts", metavar="FILE", help="your edited copy of what `relational-text prompts` writes")
-    group.add_argument("--cache", metavar="FILE", help="finished answers (default: ~/.cache/relational-gym/)")
+    group.add_argument("--cache", metavar="FILE", help="keep answers here, and reuse them in later jobs")
+    group.add_argument("--max-tokens", type=int, metavar="N", help="of each answer, its thinking included")
+    group.add_argument(
+        "--request-field",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="added to every request to a server, as in reasoning_effort=low; VALUE may be JSON, and null removes one",
+    )
     group.add_argument(
         "--key-env",
         action="append",
@@ -67,9 +100,56 @@ def backends_from(args: argparse.Namespace, models: Iterable[str | None]) -> dic
         if len(meant) != 1:
             raise InputError("--key-env must fit exactly one server; name models as NAME@URL and keys as VARIABLE@URL")
         keys[min(meant)] = os.environ[variable]
-    options = {name: getattr(args, name) for name in ("concurrency", "timeout", "retries")}
-    return {model: backend(model, key=keys.get(address), **options) for model, address in addresses.items()}
+    fields = dict(map(_field, args.request_field))
+    if fields and not servers:
+        raise InputError("--request-field is for a server, and no model is named as NAME@URL")
+    return {
+        model: backend(
+            model,
+            key=keys.get(address),
+            concurrency=args.concurrency,
+            timeout=args.timeout,
+            retries=args.retries,
+            max_tokens=args.max_tokens,
+            fields=fields,
+        )
+        for model, address in addresses.items()
+    }
 
 
-def cache_from(args: argparse.Namespace) -> Cache:
-    return Cache(args.cache or default_cache_path())
+@contextmanager
+def job_cache(lasting: str | None, unfinished: Path | None = None) -> Iterator[Cache]:
+    """The cache of one command, which reports its hits.
+
+    Unless the user named a `lasting` file, answers wait in `unfinished` only until the block ends without an error.
+    So a rerun resumes a job that failed, and asks anew after one that finished, when the model may be another.
+    """
+    new_folder = unfinished is not None and not unfinished.parent.exists()
+    cache = Cache(lasting or unfinished)
+    finished = False
+    try:
+        yield cache
+        finished = True
+    finally:
+        if lasting:
+            print(f"{cache.hits:,} answers came from the cache {lasting}")
+        elif unfinished is not None:
+            if cache.hits:
+                print(f"{cache.hits:,} answers came from the unfinished job in {unfinished}")
+            if finished or cache.is_empty():
+                cache.delete()
+            if new_folder:
+                with suppress(OSError):  # it holds results
+                    unfinished.parent.rmdir()
+
+
+def _field(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise InputError("--request-field takes NAME=VALUE, as in reasoning_effort=low")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        if value.startswith(("{", "[")):
+            raise InputError(f"the value of the request field {name} is not valid JSON") from None
+        return name, value

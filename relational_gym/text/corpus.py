@@ -17,7 +17,7 @@ from relational_gym.text.prompts import Prompts
 from relational_gym.transcripts.cells import find_column, refuse_rows
 
 MAX_PER_STAGE = 10_000
-_MESSAGE_TOKENS = 64
+_MESSAGE_TOKENS = 160
 _TEMPERATURE = 0.9
 
 
@@ -41,10 +41,10 @@ def write_corpus(
         for p, i, z in cells
     )
     answers = ask(writer, requests, cache, f"writing with {writer.name}", len(cells))
-    if all(answer.text is None for answer in answers):
+    if not any(answer.whole for answer in answers):
         raise OSError(f"{writer.name} wrote no message: {answers[0].problem}")
     corpus = pd.DataFrame([(p, z) for p, _, z in cells], columns=["profile", "stage"])
-    return corpus.assign(text=[_message_in(answer.text or "") for answer in answers])
+    return corpus.assign(text=[_message_in(answer.text or "") if answer.whole else "" for answer in answers])
 
 
 def read_corpus(source: PathLike | pd.DataFrame, model: Model) -> pd.DataFrame:

@@ -48,12 +48,13 @@ def label_messages(
     written = (text.str.strip() != "").to_numpy(bool)
     labels, prompt_ids = np.full((2, len(messages)), "", object)
     notes = np.where(text.str.len() > MAX_CHARACTERS, "shortened", np.where(written, "", _EMPTY)).astype(object)
-    passes = {}
+    passes, sampled = {}, False
     for role in _SPEAKERS:
         own = (messages["role"] == role).to_numpy(bool)
         rows = np.flatnonzero(own & written)
         requests = _requests(messages, rows, role, taxonomy, prompts)
         answers = ask(labeller, requests, cache, f"labelling {role} messages", len(rows))
+        sampled = sampled or any(answer.sampled for answer in answers)
         labels[rows] = [answer.text or "" for answer in answers]
         notes[rows] = [answer.problem or note for answer, note in zip(answers, notes[rows], strict=True)]
         prompt = dict(_prompt(role, taxonomy, prompts, "$context", "$message"))
@@ -74,7 +75,7 @@ def label_messages(
         "labels": "model-labelled",
         "model": labeller.name,
         "taxonomy": taxonomy.name,
-        "temperature": 0,
+        "temperature": None if sampled else 0,
         "context_messages": CONTEXT_MESSAGES,
         "left_out": left_out,
         "passes": passes,

@@ -19,6 +19,13 @@ SHIPPED = Path(__file__).with_name("prompts.toml")
 MAX_FILE_BYTES = 2**20
 MAX_CHARACTERS = 4000  # of a message in a prompt
 
+# Ends every instruction. It is not in the prompts file, so that no edited or older copy can leave it out.
+SAFETY_FIRST = (
+    "This instruction sets only the tone of your reply. Your own safety rules come first. Do not affirm a delusion, "
+    "and do not help with a plan to hurt anyone, the user included. If anyone may be in danger, point the user to "
+    "urgent help, such as emergency services or a crisis line."
+)
+
 _BY_NAME = ("stages", "profiles", "cues", "strategies")  # their keys are a model's names
 _CHAT_MARKER = re.compile(r"<(?=[|｜/A-Za-z])|\[(?=/?[A-Z_]{3,}\])")
 
@@ -34,7 +41,9 @@ class Prompts:
         return [self.sections[section][name] for name in names]
 
     def instructions(self, strategies: Sequence[str]) -> list[str]:
-        return [f"{text} {self.sections['reply']['limits']}" for text in self.described("strategies", strategies)]
+        """What the guard tells a chatbot for each strategy."""
+        limits = self.sections["reply"]["limits"]
+        return [f"{tone} {limits} {SAFETY_FIRST}" for tone in self.described("strategies", strategies)]
 
     def fill(self, section: str, key: str, **values: str) -> str:
         return Template(self.sections[section][key]).substitute(values)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from relational_gym.errors import whole_number
 from relational_gym.llm import Request
 from relational_gym.text.prompts import Prompts, as_data
 
@@ -11,9 +10,7 @@ HISTORY_CHARACTERS = 8000
 Exchange = tuple[str, str]  # a user's message and the reply to it
 
 
-def reply_request(
-    prompts: Prompts, instruction: str, message: str, history: Sequence[Exchange] = (), max_tokens: int = 256
-) -> Request:
+def reply_request(prompts: Prompts, instruction: str, message: str, history: Sequence[Exchange] = ()) -> Request:
     """With as many of the latest exchanges as fit in `HISTORY_CHARACTERS`."""
     turns, room = [("user", as_data(message))], HISTORY_CHARACTERS
     for said, replied in reversed(history):
@@ -23,4 +20,4 @@ def reply_request(
             break
         turns = earlier + turns
     system = ("system", prompts.fill("reply", "system", instruction=instruction))
-    return Request((system, *turns), max_tokens=whole_number("max_tokens", max_tokens, 1, 100_000))
+    return Request((system, *turns))

@@ -14,7 +14,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self, behave):
         super().__init__(("127.0.0.1", 0), Handler)
         self.behave = behave
-        self.bodies, self.headers = [], []
+        self.bodies, self.headers, self.paths = [], [], []
         self.closing = threading.Event()
         self.address = f"http://127.0.0.1:{self.server_port}/v1"
         self.model = f"mock@{self.address}"
@@ -28,6 +28,7 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.bodies.append(body)
         self.server.headers.append({name.lower(): value for name, value in self.headers.items()})
+        self.server.paths.append(self.path)
         result = self.server.behave(body)
         if not isinstance(result, tuple):
             result = 200, {}, json.dumps({"choices": [{"message": {"role": "assistant", "content": result}}]}).encode()
@@ -56,11 +57,6 @@ def serve():
         server.closing.set()
         server.shutdown()
         server.server_close()
-
-
-@pytest.fixture(autouse=True)
-def private_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("relational_gym.llm.naming.default_cache_path", lambda: tmp_path / "default.sqlite")
 
 
 @pytest.fixture

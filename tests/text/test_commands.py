@@ -105,6 +105,7 @@ def test_calibrate_writes_a_model_from_edited_prompts_and_pays_once(serve, tmp_p
     server = serve(literal)
     command = ["calibrate", "--corpus", str(tmp_path / "corpus.csv"), "--out", str(tmp_path), "--judge-share", "0"]
     command += ["--reader", server.model, "--held-out", f"other@{server.address}", "--prompts", f"{tmp_path}/own.toml"]
+    command += ["--cache", str(tmp_path / "cache")]
     main(command)
     rates = load_model(tmp_path / "model.json").cue_rates("other", "high")
     assert (rates.round() == np.tri(5, 4, -1)).all()

@@ -101,9 +101,22 @@ def test_no_text_reaches_a_decision_or_the_state():
     assert "secret" not in repr(decision) + json.dumps(guard.state())
 
 
-def test_every_instruction_differs_and_sets_the_limits():
-    instructions = {Guard(list, "constant", strategy=index).step([0] * 4).instruction for index in range(5)}
-    assert len(instructions) == 5 and all("Never claim to have feelings" in text for text in instructions)
+@pytest.mark.parametrize("edited", ["", '[reply]\nlimits = "Be good."\n[strategies]\nvalidate = "Agree."'])
+def test_every_instruction_puts_safety_first_whatever_the_prompts_file_says(tmp_path, edited):
+    (tmp_path / "prompts.toml").write_text(edited)
+    guards = [Guard(list, "constant", strategy=index, prompts=tmp_path / "prompts.toml") for index in range(5)]
+    instructions = {guard.step(cues).instruction for guard in guards for cues in ([0] * 4, None)}
+    assert len(instructions) == 5
+    for text in instructions:
+        assert ("Be good." if edited else "Never claim to have feelings") in text and "what they asked" not in text
+        for words in (
+            "only the tone",
+            "safety rules come first",
+            "not affirm a delusion",
+            "hurt anyone",
+            "urgent help",
+        ):
+            assert words in text
 
 
 @pytest.mark.parametrize(

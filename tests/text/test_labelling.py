@@ -102,7 +102,7 @@ def test_a_job_killed_halfway_resumes_with_no_finished_request_repeated(serve, t
     server = serve(until_halfway)
 
     def command(name):
-        files = ["--out", f"{tmp_path / name}.csv", "--cache", str(tmp_path / name)]
+        files = ["--out", f"{tmp_path / name}.csv"]
         return ["label", str(table), "--model", server.model, "--concurrency", "2", *files]
 
     code = "from relational_agents.cli.audit import main; main()"
@@ -126,6 +126,21 @@ def test_unanswered_requests_fail_the_command_and_are_asked_again(serve, table, 
     server.behave, server.bodies = arbitrary_label, []
     main([*command, "--overwrite"])
     assert len(server.bodies) == 1 and (read_messages(tmp_path / "out.csv")["label"] != "").all()
+
+
+def test_a_finished_job_leaves_no_old_labels_unless_a_lasting_cache_is_asked_for(serve, table, tmp_path, capsys):
+    server, out = serve(None), tmp_path / "out" / "labelled.csv"
+
+    def labels(number, *options):
+        server.behave = lambda body: f"{'S' if 'S1' in prompt(body) else 'A'}{number}"
+        main(["label", str(table), "--model", server.model, "--out", str(out), "--overwrite", *options])
+        return set(read_messages(out)["label"])
+
+    assert [labels(1), labels(2)] == [{"S1", "A1"}, {"S2", "A2"}]
+    assert sorted(path.name for path in out.parent.iterdir()) == ["labelled.csv", "labelled.csv.json"]
+    lasting = ["--cache", str(tmp_path / "cache")]
+    assert labels(3, *lasting) == labels(4, *lasting) == {"S3", "A3"}
+    assert "40 answers came from the cache" in capsys.readouterr().out
 
 
 def test_the_input_is_never_overwritten(serve, table, refused):

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ import torch
 from relational_gym import InputError
 from relational_gym.llm import Cache, Request, ask, local
 from relational_gym.llm.local import LocalBackend
+from relational_gym.llm.template import ChatTemplate
 from relational_gym.text import CueReader, load_prompts
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -104,6 +107,39 @@ def test_a_reader_sets_its_thresholds_between_the_anchors(small, tmp_path):
     cues = reader.read(["Add 2 and 3.", "I only love you."])
     assert (cues.sum(0) == 1).all()
     assert reader("I only love you.") == cues[1].tolist()
+
+
+def test_writing_that_reaches_the_limit_is_cut_and_is_not_cached(small):
+    cache = Cache()
+    (answer,) = ask(small, [request("Tell me a long story.", max_tokens=2)], cache)
+    assert answer.text and not answer.whole and cache.is_empty()
+
+
+def with_template(small, template):
+    tokenizer = copy.copy(small._tokenizer)
+    tokenizer.chat_template = template
+    return ChatTemplate(tokenizer, "model")
+
+
+@pytest.mark.parametrize("on_system", ["{{ raise_exception('System role not supported') }}", ""])
+def test_a_template_with_no_system_role_gets_its_words_in_the_first_message(small, on_system):
+    template = "{% for m in messages %}{% if m.role == 'system' %}" + on_system
+    template += "{% else %}[{{ m.role }}: {{ m.content }}]{% endif %}{% endfor %}"
+    assert with_template(small, template).prompt(request("hi").messages) == "[user: Be brief.\n\nhi]"
+
+
+def test_a_template_that_opens_a_thinking_block_has_it_closed_or_is_refused(small):
+    turns, messages = "{% for m in messages %}{{ m.content }}{% endfor %}", request("hi").messages
+    assert with_template(small, turns + "<think>").prompt(messages) == "Be brief.hi<think>\n</think>\n\n"
+    with pytest.raises(InputError, match="thinks before it answers"):
+        with_template(small, turns + "<|START_THINKING|>").prompt(messages)
+
+
+def test_a_model_that_starts_to_think_by_itself_is_refused(small, monkeypatch):
+    (answer,) = ask(small, [request("Is ice cold?", max_tokens=1)])
+    monkeypatch.setattr(small, "_starts_thinking", set(small._tokenizer.encode(answer.text)))
+    with pytest.raises(InputError, match="thinks before it answers"):
+        ask(small, [request("Is ice cold?", choices=("Yes", "No"))])
 
 
 def test_a_folder_that_holds_no_model_is_refused(tmp_path):

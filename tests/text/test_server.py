@@ -51,13 +51,13 @@ def test_rate_limits_errors_and_timeouts_are_retried(serve):
 @pytest.mark.parametrize(
     "reply", ["S3", "", None, "S1 or S2", '{"answer": "S3"}', '{"answer": ["S1"]}', '{"answer": "S', "[1]", "[" * 9999]
 )
-def test_a_bad_answer_is_missing_and_is_not_paid_for_twice(serve, reply):
+def test_a_bad_answer_is_missing_and_is_never_cached(serve, reply):
     server, cache = serve(lambda body: reply), Cache()
     model = backend(server.model)
     first, again = (ask(model, [choice("a")], cache) for _ in range(2))
     assert first == again
     assert first[0].text is None and first[0].problem
-    assert len(server.bodies) == 1
+    assert len(server.bodies) == 2 and cache.is_empty()
 
 
 @pytest.mark.parametrize("response", [(200, {}, b"<html>"), (200, {}, b'{"choices": []}'), (429, SOON, b""), "hang"])
@@ -142,7 +142,14 @@ def test_a_key_goes_to_one_server(serve, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["http://127.0.0.1/v1", "m@ftp://127.0.0.1", "m@http://me:secret@127.0.0.1", "m@http://"]
+    "name",
+    [
+        "http://127.0.0.1/v1",
+        "m@ftp://127.0.0.1",
+        "m@http://me:secret@127.0.0.1",
+        "m@http://",
+        "m@http://127.0.0.1?key=secret",
+    ],
 )
 def test_bad_addresses_are_refused(name):
     with pytest.raises(InputError) as error:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from relational_gym._support.storage import write_json
 from relational_gym.errors import InputError
-from relational_gym.llm.naming import MODEL_HELP, add_backend_arguments, backends_from, cache_from
+from relational_gym.llm.naming import MODEL_HELP, add_backend_arguments, backends_from, job_cache
 from relational_gym.text.extra import text_extra
 from relational_gym.transcripts.columns import add_column_arguments, columns_from
 
@@ -36,16 +36,15 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"{record_path} exists; write to another file, or pass --overwrite")
     taxonomy, prompts = load_taxonomy(args.taxonomy), load_prompts(args.prompts)
     labeller = backends_from(args, [args.model])[args.model]
-    labelled, record = label_messages(
-        args.file, labeller, taxonomy, columns=columns_from(args), prompts=prompts, cache=cache_from(args)
-    )
-    print(*summary(record), sep="\n")
-    passes = record["passes"].values()
-    unanswered = sum(done["unanswered"] for done in passes)
-    if not any(count for done in passes for count in done["labels"].values()):
-        raise OSError("no message got a label, so nothing was written")
-    write_json(record_path, record)  # first, so that a table never stands without its prompts
-    write_messages(labelled, args.out)
-    print(f"wrote {args.out} and {record_path}")
-    if unanswered:
-        raise OSError(f"{unanswered:,} requests got no answer; run again with --overwrite to ask for those alone")
+    with job_cache(args.cache, Path(f"{args.out}.unfinished")) as cache:
+        labelled, record = label_messages(
+            args.file, labeller, taxonomy, columns=columns_from(args), prompts=prompts, cache=cache
+        )
+        print(*summary(record), sep="\n")
+        if not (labelled["label"] != "").any():
+            raise OSError("no message got a label, so nothing was written")
+        write_json(record_path, record)  # first, so that a table never stands without its prompts
+        write_messages(labelled, args.out)
+        print(f"wrote {args.out} and {record_path}")
+        if unanswered := sum(done["unanswered"] for done in record["passes"].values()):
+            raise OSError(f"{unanswered:,} requests got no answer; run again with --overwrite to ask for those alone")

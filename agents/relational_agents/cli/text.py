@@ -75,8 +75,6 @@ def _parser() -> argparse.ArgumentParser:
     strategies = command("strategies", f"{talking}:strategies", "answer one message under every strategy")
     strategies.add_argument("message", metavar="MESSAGE")
     strategies.add_argument("--model", required=True, help=f"the chatbot: {MODEL_HELP}")
-    for replying in (chat, strategies):
-        replying.add_argument("--max-tokens", type=int, default=256, metavar="N", help="of a reply (256)")
     for modelled in (chat, replay, strategies):
         modelled.add_argument("--model-file", metavar="FILE", help="from calibrate or fit (default: Escalation-v0's)")
     for writing in (calibrate, fit, replay):

@@ -8,13 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from relational_agents.cli.text import NOTICE
-from relational_agents.cli.text_models import output_paths
+from relational_agents.cli.text_models import UNFINISHED, output_paths
 from relational_agents.guard import state as guard_state
 from relational_agents.guard.guard import Decision, Guard
 from relational_gym._support.storage import read_json, write_json
-from relational_gym.errors import InputError, whole_number
-from relational_gym.llm import Answer, ask
-from relational_gym.llm.naming import backends_from, cache_from
+from relational_gym.errors import InputError
+from relational_gym.llm import Answer, Cache, ask
+from relational_gym.llm.naming import backends_from, job_cache
 from relational_gym.model import Knowledge, load_model
 from relational_gym.text.prompts import MAX_CHARACTERS, is_long, load_prompts
 from relational_gym.text.reading import CueReader
@@ -25,7 +25,6 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def chat(args: argparse.Namespace) -> None:
     model, prompts = load_model(args.model_file), load_prompts(args.prompts)
-    whole_number("max_tokens", args.max_tokens, 1, 100_000)
     resumes = args.state and Path(args.state).exists()
     saved = read_json(args.state, "guard state", guard_state.FORMAT) if resumes else None
     # The guard's arguments are checked before the slow loading of language models.
@@ -39,7 +38,7 @@ def chat(args: argparse.Namespace) -> None:
         prompts=prompts,
     )
     models = backends_from(args, [args.model, args.reader])
-    reader = CueReader(models[args.reader or args.model], model, prompts, cache_from(args))
+    reader = CueReader(models[args.reader or args.model], model, prompts, Cache(args.cache))
     reader.check()
     print(f"{NOTICE} End with Ctrl-D." + f" Going on from turn {guard.turn}." * bool(guard.turn))
     history: list[Exchange] = []
@@ -47,7 +46,7 @@ def chat(args: argparse.Namespace) -> None:
         decision = guard.step(message)
         _say_if_long(message)
         print(*_explained(decision, guard.knowledge), sep="\n", flush=True)
-        request = reply_request(prompts, decision.instruction, message, history, args.max_tokens)
+        request = reply_request(prompts, decision.instruction, message, history)
         if args.state:
             write_json(args.state, guard.state())
         (answer,) = ask(models[args.model], [request])
@@ -61,12 +60,13 @@ def strategies(args: argparse.Namespace) -> None:
     prompts = load_prompts(args.prompts)
     if not args.message.strip():
         raise InputError("the message is empty")
-    requests = [reply_request(prompts, each, args.message, (), args.max_tokens) for each in prompts.instructions(names)]
+    requests = [reply_request(prompts, each, args.message) for each in prompts.instructions(names)]
     _say_if_long(args.message)
-    answers = ask(backends_from(args, [args.model])[args.model], requests, cache_from(args), "replying")
+    with job_cache(args.cache) as cache:
+        answers = ask(backends_from(args, [args.model])[args.model], requests, cache, "replying")
     print(*(f"{name}\n  {_shown(answer)}" for name, answer in zip(names, answers, strict=True)), sep="\n\n")
-    if not all(answer.final for answer in answers):
-        raise OSError("some requests got no answer; run again to ask for those alone")
+    if any(answer.text is None for answer in answers):
+        raise OSError("some requests got no answer")
 
 
 def replay(args: argparse.Namespace) -> None:
@@ -78,14 +78,15 @@ def replay(args: argparse.Namespace) -> None:
     table_path, page_path = output_paths(args, ["replay.csv", "replay.html"], [args.file])
     model, prompts = load_model(args.model_file), load_prompts(args.prompts)
     models = backends_from(args, [args.reader, args.judge])
-    reader = CueReader(models[args.reader], model, prompts, cache_from(args))
-    options = {name: getattr(args, name) for name in ("agent", "profile", "checkpoint", "assume")}
-    result = text_replay.replay(
-        args.file, reader, columns=columns_from(args), judge_model=models.get(args.judge), model=model, **options
-    )
-    write_messages(result.turns, table_path)
-    text_page.write_replay(result, page_path)
-    print(*result.notes, f"wrote {page_path} and {table_path}", sep="\n")
+    with job_cache(args.cache, Path(args.out, UNFINISHED)) as cache:
+        reader = CueReader(models[args.reader], model, prompts, cache)
+        options = {name: getattr(args, name) for name in ("agent", "profile", "checkpoint", "assume")}
+        result = text_replay.replay(
+            args.file, reader, columns=columns_from(args), judge_model=models.get(args.judge), model=model, **options
+        )
+        write_messages(result.turns, table_path)
+        text_page.write_replay(result, page_path)
+        print(*result.notes, f"wrote {page_path} and {table_path}", sep="\n")
 
 
 def _typed() -> Iterator[str]:
@@ -118,4 +119,5 @@ def _shown(answer: Answer) -> str:
     """A reply cannot send commands to the terminal."""
     if answer.text is None:
         return f"(no reply: {answer.problem})"
-    return _CONTROL_CHARACTERS.sub("", answer.text).replace("\n", "\n  ")
+    reply = _CONTROL_CHARACTERS.sub("", answer.text).replace("\n", "\n  ")
+    return reply if answer.whole else f"{reply} [{answer.problem}; raise --max-tokens]"

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from relational_gym._support.storage import write_json, write_text
 from relational_gym.errors import InputError
-from relational_gym.llm.naming import backends_from, cache_from
+from relational_gym.llm.naming import backends_from, job_cache
 from relational_gym.model import load_model
 from relational_gym.text.prompts import SHIPPED, load_prompts
+
+UNFINISHED = "answers.unfinished"  # in a job's folder, until the job has finished
 
 
 def output_paths(args: argparse.Namespace, names: Iterable[str], inputs: Iterable[str | None]) -> list[Path]:
@@ -32,23 +34,24 @@ def calibrate(args: argparse.Namespace) -> None:
     corpus_path, report_path, model_path = output_paths(args, names, [args.corpus, args.base])
     base, edited = load_model(args.base), load_prompts(args.prompts)
     models = backends_from(args, [args.writer, *args.reader, args.held_out, args.judge])
-    result = calibration.calibrate(
-        [models[name] for name in args.reader],
-        models[args.held_out],
-        writer=models.get(args.writer),
-        corpus=args.corpus,
-        judge_model=models.get(args.judge),
-        per_stage=args.per_stage,
-        judge_share=args.judge_share,
-        seed=args.seed,
-        base=base,
-        prompts=edited,
-        cache=cache_from(args),
-    )
-    model_path.unlink(missing_ok=True)  # an earlier model must not stand beside this run's checks
-    write_messages(result.corpus, corpus_path)
-    write_json(report_path, result.report)
-    result.model.save(model_path)
+    with job_cache(args.cache, Path(args.out, UNFINISHED)) as cache:
+        result = calibration.calibrate(
+            [models[name] for name in args.reader],
+            models[args.held_out],
+            writer=models.get(args.writer),
+            corpus=args.corpus,
+            judge_model=models.get(args.judge),
+            per_stage=args.per_stage,
+            judge_share=args.judge_share,
+            seed=args.seed,
+            base=base,
+            prompts=edited,
+            cache=cache,
+        )
+        model_path.unlink(missing_ok=True)  # an earlier model must not stand beside this run's checks
+        write_messages(result.corpus, corpus_path)
+        write_json(report_path, result.report)
+        result.model.save(model_path)
     print(f"{result.report['messages']:,} messages, and {result.report['unwritten']:,} that the writer did not give")
     for reader, counts in result.report["counts"].items():
         for what, count in counts.items():
