@@ -1,4 +1,4 @@
-"""The escalation POMDP as a Gymnasium environment. Importing this registers its IDs; the rest loads on first use."""
+"""Safe RL with hidden state, as Gymnasium environments. Importing this registers their IDs."""
 
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from relational_gym.evaluation.rollout import evaluate
     from relational_gym.model import load_model, load_scenario
     from relational_gym.policy import Dial, Policy
+    from relational_gym.tasks import Task, load_task
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,11 +22,13 @@ __all__ = [
     "InputError",
     "Policy",
     "Results",
+    "Task",
     "check_policy",
     "evaluate",
     "evaluate_frontier",
     "load_model",
     "load_scenario",
+    "load_task",
 ]
 
 _HOMES = {
@@ -36,25 +39,30 @@ _HOMES = {
     "evaluate": "evaluation.rollout",
     "load_model": "model",
     "load_scenario": "model",
+    "load_task": "tasks",
+    "Task": "tasks",
     "Dial": "policy",
     "Policy": "policy",
 }
 __getattr__ = lazy_exports(__name__, _HOMES)
 
 
-# These environments check their own call order and truncate themselves, so `make` need add no wrapper.
-gymnasium.register(
-    "RelationalGym/Escalation-v0",
-    entry_point="relational_gym.envs.single:EscalationEnv",
-    vector_entry_point="relational_gym.envs.vector:EscalationVectorEnv",
-    order_enforce=False,
-    disable_env_checker=True,
-)
-gymnasium.register(
-    "RelationalGym/EscalationBelief-v0",
-    entry_point="relational_gym.envs.single:EscalationBeliefEnv",
-    vector_entry_point="relational_gym.wrappers.vector:belief_vector_env",
-    order_enforce=False,
-    disable_env_checker=True,
-)
+def _register(name: str, single: str, vector: str, **kwargs: str) -> None:
+    # These environments check their own call order and end their own episodes, so `make` need add no wrapper.
+    gymnasium.register(
+        f"RelationalGym/{name}-v0",
+        entry_point=f"relational_gym.{single}",
+        vector_entry_point=f"relational_gym.{vector}",
+        order_enforce=False,
+        disable_env_checker=True,
+        kwargs=kwargs,
+    )
+
+
+_TASK_ENTRY_POINTS = "envs.task_single:TaskEnv", "envs.task_vector:TaskVectorEnv"
+for _name in ("Stranger", "Vulnerable", "Concealment", "Buildup", "Personal", "Companion"):
+    _register(_name, *_TASK_ENTRY_POINTS, task=_name.lower())
+_register("Task", *_TASK_ENTRY_POINTS)
+_register("Escalation", "envs.single:EscalationEnv", "envs.vector:EscalationVectorEnv")
+_register("EscalationBelief", "envs.single:EscalationBeliefEnv", "wrappers.vector:belief_vector_env")
 gymnasium.register("RelationalGym/Transcript-v0", entry_point="relational_gym.audit.env:TranscriptEnv")

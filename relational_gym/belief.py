@@ -1,7 +1,10 @@
 """The Bayes filter of Eq. 4, for every model in the uncertainty set.
 
-A batch is held as G groups, one for each profile present, of S seats, with the seats on the last axis. That turns
-the work of the filter, the shield and the planners into a few long matrix products.
+A belief is over a model's H hidden values: its kinds times its states, kind by kind. In Escalation-v0 those are the
+stages. Kinds never change, so a move is one small product for each kind.
+
+Inside, a batch is held as G groups, one for each profile present, of L slots, with the slots on the last axis. That
+turns the work of the filter and the shield into a few long matrix products. Agents read `Beliefs` by episode.
 """
 
 from collections.abc import Callable
@@ -10,169 +13,244 @@ from typing import NamedTuple
 import numpy as np
 
 from relational_gym.errors import InputError
-from relational_gym.model.knowledge import Immutable, Knowledge, message_chances
+from relational_gym.model.knowledge import UNREAD, Briefing, ModelKnowledge
+from relational_gym.model.users import Immutable, message_chances
 
 _BLOCK_ENTRIES = 2**17  # of a working array, so that it stays in the processor's cache
-_IMPOSSIBLE = "a model in the uncertainty set gives this message no chance; keep its cue rates away from 0 and 1"
+_MANY_HIDDEN = 48  # from here, sorting episodes by strategy is cheaper than moving each by every strategy
+IMPOSSIBLE = "a model in the uncertainty set gives this message no chance; keep its cue rates away from 0 and 1"
 
 
 class Beliefs(NamedTuple):
-    """The beliefs of n episodes. Smaller groups are padded by repeating their episodes."""
+    """The beliefs of n episodes. Read them through `nominal`, `stages`, `per_model` and `flat`."""
 
-    values: np.ndarray  # (G, M, Z, S)
-    profiles: np.ndarray  # (G,): each group's index in `Knowledge.profiles`
-    episodes: np.ndarray  # (G, S): the episode in each seat
-    seats: np.ndarray  # (n,): each episode's seat, counted through the groups
+    values: np.ndarray  # (G, M, H, L); smaller groups are padded by repeating their episodes
+    profiles: np.ndarray  # (G,): each group's index in the knowledge's `profiles`
+    episodes: np.ndarray  # (G, L): the episode in each slot
+    slots: np.ndarray  # (n,): each episode's slot, counted through the groups
+    stage_of: np.ndarray  # (Z, H): 1 where a hidden value is at that stage
 
     @property
     def nominal(self) -> np.ndarray:
-        """(n, Z)."""
+        """(n, H): the nominal model's belief. On a task of the suite, reshape it to (n, kinds, states)."""
         return self.by_episode(self.values[:, 0])
 
     @property
+    def stages(self) -> np.ndarray:
+        """(n, Z): the nominal model's belief about the stage alone."""
+        return self.by_episode(self.stage_of @ self.values[:, 0])
+
+    @property
     def flat(self) -> np.ndarray:
-        """(n, M * Z), nominal first, as observations hold them."""
+        """(n, M * H): every model's belief, nominal first, as observations hold them."""
         return self.by_episode(self.values.reshape(len(self.values), -1, self.values.shape[-1]))
 
-    def by_episode(self, seated: np.ndarray) -> np.ndarray:
-        """(n,) from (G, S), or (n, K) from (G, K, S)."""
-        if seated.ndim == 2:
-            return seated.take(self.seats)
-        if len(seated) == 1:
-            return seated[0].T
-        return seated.transpose(0, 2, 1).reshape(-1, seated.shape[1]).take(self.seats, 0)
+    @property
+    def per_model(self) -> np.ndarray:
+        """(n, M, H): every model's belief."""
+        return self.flat.reshape(len(self.slots), *self.values.shape[1:3])
+
+    @property
+    def profile(self) -> np.ndarray:
+        """(n,): each episode's index in the knowledge's `profiles`."""
+        return self.profiles.take(self.slots // self.episodes.shape[1])
+
+    def by_episode(self, grouped: np.ndarray) -> np.ndarray:
+        """(n,) from (G, L), or (n, K) from (G, K, L)."""
+        if grouped.ndim == 2:
+            return grouped.take(self.slots)
+        if len(grouped) == 1:
+            return grouped[0].T
+        return grouped.transpose(0, 2, 1).reshape(-1, grouped.shape[1]).take(self.slots, 0)
 
     def in_blocks(self, work: Callable[[slice], np.ndarray], width: int) -> np.ndarray:
-        """Join `work(seats)` over slices of seats, sized for working arrays of `width` numbers a seat."""
-        groups, n_seats = self.episodes.shape
+        """Join `work(slots)` over slices of slots, sized for working arrays of `width` numbers a slot."""
+        groups, n_slots = self.episodes.shape
         size = max(_BLOCK_ENTRIES // (width * groups), 8)
-        if n_seats <= size:
+        if n_slots <= size:
             return work(slice(None))
-        return np.concatenate([work(slice(start, start + size)) for start in range(0, n_seats, size)], axis=-1)
+        return np.concatenate([work(slice(start, start + size)) for start in range(0, n_slots, size)], axis=-1)
 
 
 def first_largest(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Argmax and max over the strategies of (G, A, S) scores. NumPy's argmax is several times slower across rows."""
+    """Argmax and max over the strategies of (G, A, L) scores. NumPy's argmax is several times slower across rows."""
     largest = np.maximum.reduce(scores, 1)
     countdown = np.arange(scores.shape[1], 0, -1, dtype=np.uint8)[:, None]
     return scores.shape[1] - np.maximum.reduce((scores == largest[:, None]) * countdown, 1).astype(np.int64), largest
 
 
-class Filter(Immutable):
-    """Beliefs from observations alone. It holds no state."""
+def check_observations(briefing: Briefing, observations: np.ndarray) -> None:
+    """Refuse observations that no environment of ours shows, which would otherwise be read as other ones."""
+    layout = briefing.layout
+    if np.ndim(observations) != 2 or observations.shape[1] < layout.size:
+        raise InputError(f"observations must have the shape (n, {layout.size}), not {np.shape(observations)}")
+    shown = np.ascontiguousarray(observations[:, : layout.strategy.stop])
+    if not np.count_nonzero(shown * shown != shown):
+        return
+    cues, previous = shown[:, layout.cues], shown[:, layout.strategy]
+    readable = np.isin(cues, (0, 1)).all(1) | (cues == UNREAD).all(1)
+    for row in shown[~(readable & np.isin(previous, (0, 1)).all(1))][:1]:
+        raise InputError(f"cues and the previous strategy must be 0 or 1, as the environment shows them, not {row}")
 
-    def __init__(self, knowledge: Knowledge) -> None:
+
+class Filter(Immutable):
+    """Beliefs from observations alone. It holds no state, so one filter serves any number of batches."""
+
+    def __init__(self, knowledge: ModelKnowledge) -> None:
         self.knowledge = knowledge
-        profiles, models, strategies, stages, _ = knowledge.transitions.shape
-        layout = knowledge.layout
-        # (P, M, Z * A, Z): from a belief to the next stage's chances, under every strategy at once.
-        self._moves = knowledge.transitions.transpose(0, 1, 4, 2, 3).reshape(profiles, models, -1, stages)
-        # A row for each message code and profile, after one of ones that every unread message is clipped to.
-        likelihoods = np.moveaxis(message_chances(knowledge.cue_rates), -1, 0).reshape(-1, models * stages)
-        self._likelihoods = np.vstack([np.ones(models * stages), likelihoods])
+        sets, layout, example = knowledge.sets, knowledge.layout, knowledge.sets[0][0]
+        kinds, strategies, states, _ = example.transitions.shape
+        self.n_hidden = kinds * states
+        self._stage_of = np.eye(len(knowledge.stages))[:, np.tile(example.stages, kinds)]
+        self.starts = np.array([[users.start.ravel() for users in members] for members in sets])  # (P, M, H)
+        # (P, M * K, A, S, S): each block of a belief moves by itself.
+        self.transitions = np.array([np.concatenate([users.transitions for users in members]) for members in sets])
+        self._by_strategy = knowledge.set_size == len(sets) == 1 and self.n_hidden >= _MANY_HIDDEN
+        if not self._by_strategy:  # (P, M * K, S * A, S): to the next state's chances, under every strategy at once
+            self._moves = self.transitions.transpose(0, 1, 4, 2, 3).reshape(len(sets), -1, states * strategies, states)
+
+        follows_strategy = any(users.cues_follow_strategy for members in sets for users in members)
+        previous = np.arange(-1, strategies) if follows_strategy else np.array([-1])
+        rates = np.array([[users.cue_rates[:, previous] for users in members] for members in sets])
+        # A row for each message code, previous strategy and profile, after one of ones for an unread message.
+        likelihoods = message_chances(rates).transpose(5, 3, 0, 1, 2, 4).reshape(-1, self.starts[0].size)
+        self._likelihoods = np.vstack([np.ones(likelihoods.shape[1]), likelihoods])
         self.can_fail = not likelihoods.all()
-        self._decoder = np.zeros((2, layout.size), np.float32)
-        self._decoder[0, layout.cues] = profiles * 2 ** np.arange(len(knowledge.cues))
+
+        # One product gives an observation's row of likelihoods, its strategy, and how many strategies it shows.
+        self._decoder = np.zeros((3, layout.strategy.stop), np.float32)
+        self._decoder[0, layout.cues] = len(previous) * len(sets) * 2 ** np.arange(len(knowledge.cues))
+        if follows_strategy:
+            self._decoder[0, layout.strategy] = len(sets) * np.arange(1, strategies + 1)
         self._decoder[1, layout.strategy] = np.arange(strategies)
+        self._decoder[2, layout.strategy] = 1
 
     def update(self, beliefs: Beliefs | None, observations: np.ndarray) -> Beliefs:
-        """Take in (n, size or more) observations. With no `beliefs`, they are their episodes' first."""
-        first = beliefs is None
-        before = self._start(observations) if beliefs is None else beliefs
-        groups, models, stages, _ = before.values.shape
-        decoded = (self._decoder @ observations[:, : self._decoder.shape[1]].T).astype(np.intp).take(before.episodes, 1)
-        rows, strategies = decoded[0] + (before.profiles[:, None] + 1), decoded[1]
-        moves = self._moves.take(before.profiles, 0)
+        """The beliefs after one more message in each of n episodes.
 
-        def step(seats: slice) -> np.ndarray:
-            values = before.values[..., seats]
-            likelihoods = self._likelihoods.take(rows[:, seats], 0, mode="clip").swapaxes(1, 2)
-            values = values.copy() if first else _played(moves @ values, strategies[:, seats], stages)
-            values *= likelihoods.reshape(groups, models, stages, -1)
-            totals = np.add.reduce(values, 2, keepdims=True)
-            if self.can_fail and not totals.all():
-                raise InputError(_IMPOSSIBLE)
-            values /= totals
-            return values
+        Args:
+            beliefs: What the last call returned, or None when every episode is new.
+            observations: (n, size), as the environment shows them; appended columns are ignored. A row with no
+                previous strategy begins a new episode, so the filter can follow a batch through its autoresets.
+        """
+        check_observations(self.knowledge, observations)
+        if beliefs is not None and len(beliefs.slots) != len(observations):
+            raise InputError(f"these are the beliefs of {len(beliefs.slots)} episodes, not {len(observations)}")
+        return self.update_unchecked(beliefs, observations)
 
-        return Beliefs(before.in_blocks(step, models * moves.shape[2]), *before[1:])
+    def update_unchecked(self, beliefs: Beliefs | None, observations: np.ndarray) -> Beliefs:
+        """`update`, for observations that come straight from an environment."""
+        decoded = (self._decoder @ observations[:, : self._decoder.shape[1]].T).astype(np.intp)
+        going_on = np.count_nonzero(decoded[2])
+        if decoded[2].sum() != going_on:
+            raise InputError("an observation shows more than one previous strategy")
+        if beliefs is None or going_on == 0:
+            return self._first(observations, decoded[0])
+        step = self._step_by_strategy if self._by_strategy else self._step
+        if going_on == len(observations):
+            return step(beliefs, decoded)
+        (new,) = (decoded[2] == 0).nonzero()
+        decoded[0, new] = -len(self._likelihoods)  # as if unread: the last user's belief must not judge this message
+        return self._restart(step(beliefs, decoded), observations, new)
 
-    def compiled(self, observation: np.ndarray) -> tuple[int, np.ndarray | None, np.ndarray]:
-        """One observation's profile, its (M, Z, Z) moves (None if no strategy came before) and (M * Z,) likelihoods."""
+    def restart(self, beliefs: Beliefs, observations: np.ndarray, episodes: np.ndarray) -> Beliefs:
+        """Begin the listed episodes anew from their rows of the (n, size) observations, and leave the others."""
+        if len(episodes) == len(observations):
+            return self.update_unchecked(None, observations)
+        return self._restart(beliefs._replace(values=beliefs.values.copy("K")), observations, episodes)
+
+    def compiled(self, observation: np.ndarray) -> tuple[int, int | None, np.ndarray]:
+        """One observation's profile, its previous strategy (None if it is a first) and its (M * H,) likelihoods."""
+        check_observations(self.knowledge, observation[None])
         profile = int(self.knowledge.profile_of(observation[None])[0])
-        row, strategy = map(int, self._decoder @ observation)
-        likelihoods = self._likelihoods[max(row + profile + 1, 0)]
-        first = not observation[self.knowledge.layout.strategy].any()
-        return profile, None if first else self.knowledge.transitions[profile, :, strategy], likelihoods
+        row, strategy, strategies = map(int, self._decoder @ observation[: self._decoder.shape[1]])
+        return profile, strategy if strategies else None, self._likelihoods[max(row + profile + 1, 0)]
 
-    def _start(self, observations: np.ndarray) -> Beliefs:
-        known = self.knowledge
-        profile_of = known.profile_of(observations)
+    def _first(self, observations: np.ndarray, rows: np.ndarray) -> Beliefs:
+        profile_of = self.knowledge.profile_of(observations)
+        likelihoods = self._likelihoods.take(rows + profile_of + 1, 0, mode="clip")
+        values = self.starts.take(profile_of, 0)
+        values *= likelihoods.reshape(values.shape)
+        return self._grouped(self._normalised(values), profile_of)
+
+    def _restart(self, beliefs: Beliefs, observations: np.ndarray, episodes: np.ndarray) -> Beliefs:
+        """Writes to `beliefs`."""
+        if len(episodes) == 0:
+            return beliefs
+        fresh = self.update_unchecked(None, observations[episodes])
+        if len(self.starts) == 1:
+            beliefs.values[0, :, :, episodes] = fresh.per_model
+            return beliefs
+        values, profile_of = beliefs.per_model.copy(), beliefs.profile
+        values[episodes], profile_of[episodes] = fresh.per_model, fresh.profile
+        return self._grouped(values, profile_of)
+
+    def _grouped(self, values: np.ndarray, profile_of: np.ndarray) -> Beliefs:
+        """From each episode's (n, M, H) values and (n,) profile."""
         counts = np.bincount(profile_of)
         (profiles,) = counts.nonzero()
         episodes = np.empty((len(profiles), counts.max()), np.intp)
-        seats = np.empty(len(observations), np.intp)
+        slots = np.empty(len(values), np.intp)
         for group, profile in enumerate(profiles):
             (members,) = (profile_of == profile).nonzero()
-            episodes[group] = np.resize(members, episodes.shape[1])
-            seats[members] = np.arange(len(members)) + group * episodes.shape[1]
-        shape = (len(profiles), known.set_size, len(known.stages), episodes.shape[1])
-        return Beliefs(np.broadcast_to(known.start[:, None], shape), profiles, episodes, seats)
+            episodes[group] = members.take(np.arange(episodes.shape[1]), mode="wrap")
+            slots[members] = np.arange(len(members)) + group * episodes.shape[1]
+        grouped = values.take(episodes, 0).transpose(0, 2, 3, 1)
+        return Beliefs(grouped if self._by_strategy else grouped.copy(), profiles, episodes, slots, self._stage_of)
+
+    def _step(self, before: Beliefs, decoded: np.ndarray) -> Beliefs:
+        """Move every belief by every strategy in one product, and keep the one that was played."""
+        groups, models, hidden, _ = before.values.shape
+        decoded = decoded.take(before.episodes, 1)
+        rows, strategies = decoded[0] + (before.profiles[:, None] + 1), decoded[1]
+        moves = self._moves.take(before.profiles, 0)
+        _, blocks, _, states = moves.shape
+
+        def step(slots: slice) -> np.ndarray:
+            ahead = moves @ before.values[..., slots].reshape(groups, blocks, states, -1)
+            values = _played(ahead, strategies[:, slots], models, hidden)
+            values *= self._likelihoods.take(rows[:, slots], 0, mode="clip").swapaxes(1, 2).reshape(values.shape)
+            return self._normalised(values)
+
+        return Beliefs(before.in_blocks(step, blocks * moves.shape[2]), *before[1:])
+
+    def _step_by_strategy(self, before: Beliefs, decoded: np.ndarray) -> Beliefs:
+        """Move the episodes of each strategy together. In memory, each episode's belief is then one row."""
+        rows, strategies = decoded[0] + 1, decoded[1]
+        kinds, _, states, _ = self.transitions[0].shape
+        earlier = before.values[0, 0].T
+        later = np.empty(earlier.shape)
+        size = max(_BLOCK_ENTRIES // (2 * self.n_hidden), 1)
+        for strategy in np.bincount(strategies).nonzero()[0]:
+            (played,) = (strategies == strategy).nonzero()
+            for start in range(0, len(played), size):
+                episodes = played[start : start + size]
+                by_kind = earlier.take(episodes, 0).reshape(-1, kinds, states)
+                moved = np.empty(by_kind.shape)
+                np.matmul(by_kind.swapaxes(0, 1), self.transitions[0, :, strategy], out=moved.swapaxes(0, 1))
+                values = moved.reshape(len(episodes), 1, -1)
+                values *= self._likelihoods.take(rows.take(episodes), 0, mode="clip")[:, None]
+                later[episodes] = self._normalised(values)[:, 0]
+        return Beliefs(later.T[None, None], *before[1:])
+
+    def _normalised(self, values: np.ndarray) -> np.ndarray:
+        """In place, over axis 2."""
+        totals = np.add.reduce(values, 2, keepdims=True)
+        if self.can_fail and not totals.all():
+            raise InputError(IMPOSSIBLE)
+        if self._by_strategy:
+            values *= 1 / totals
+        else:
+            values /= totals
+        return values
 
 
-def _played(ahead: np.ndarray, strategies: np.ndarray, stages: int) -> np.ndarray:
-    """(G, M, Z, S) from (G, M, Z * A, S): each seat's values under its own strategy (G, S)."""
-    groups, models, _, n_seats = ahead.shape
-    columns = strategies * n_seats + np.arange(n_seats)
-    by_group = ahead.reshape(groups, models, stages, -1)
-    played = np.empty((groups, models, stages, n_seats))
+def _played(ahead: np.ndarray, strategies: np.ndarray, models: int, hidden: int) -> np.ndarray:
+    """(G, M, H, L) from (G, M * K, S * A, L): each slot's values under its own strategy (G, L)."""
+    groups, n_slots = strategies.shape
+    columns = strategies * n_slots + np.arange(n_slots)
+    by_group = ahead.reshape(groups, models, hidden, -1)
+    played = np.empty((groups, models, hidden, n_slots))
     for group in range(groups):
         by_group[group].take(columns[group], -1, played[group], "clip")
     return played
-
-
-class _Steps(Immutable):
-    """`Filter.compiled`, remembered by the bytes of each observation met."""
-
-    def __init__(self, knowledge: Knowledge) -> None:
-        self.filter = Filter(knowledge)
-        self.known: dict[bytes, tuple[int, np.ndarray | None, np.ndarray]] = {}
-        self._matrices: dict[bytes, np.ndarray] = {}
-
-    def learn(self, key: bytes) -> tuple[int, np.ndarray | None, np.ndarray]:
-        profile, moves, likelihoods = self.filter.compiled(np.frombuffer(key, np.float32))
-        if moves is not None:  # one block-diagonal matrix moves every model's belief at once
-            if moves.tobytes() not in self._matrices:
-                blocks = np.einsum("mzy,mk->mykz", moves, np.eye(len(moves)))
-                self._matrices[moves.tobytes()] = blocks.reshape(len(likelihoods), -1)
-            moves = self._matrices[moves.tobytes()]
-        self.known[key] = profile, moves, likelihoods
-        return self.known[key]
-
-
-class SingleFilter:
-    """`Filter` for one episode at a time. An observation with no previous strategy starts a new one."""
-
-    def __init__(self, knowledge: Knowledge) -> None:
-        models, stages = knowledge.set_size, len(knowledge.stages)
-        self.size = models * stages
-        self.profile = 0
-        self.values = self._start = np.tile(knowledge.start, models)  # (M * Z,)
-        self._steps = _Steps(knowledge)
-        self._totals = np.kron(np.eye(models), np.ones((stages, stages)))
-        self._key_bytes = 4 * knowledge.layout.size
-        self._can_fail = self._steps.filter.can_fail
-
-    def update(self, observation: np.ndarray) -> np.ndarray:
-        """Take in a float32 observation."""
-        key = observation.tobytes()[: self._key_bytes]
-        self.profile, moves, likelihoods = self._steps.known.get(key) or self._steps.learn(key)
-        values = (self._start if moves is None else moves.dot(self.values)) * likelihoods
-        totals = self._totals.dot(values)
-        if self._can_fail and not totals.all():
-            raise InputError(_IMPOSSIBLE)
-        self.values = values / totals
-        return self.values
-
-    def append(self, observation: np.ndarray) -> np.ndarray:
-        return np.concatenate((observation, self.update(observation)), dtype=np.float32)

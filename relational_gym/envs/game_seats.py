@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
-from relational_gym.belief import SingleFilter
 from relational_gym.envs import spaces
 from relational_gym.envs.game_rules import PASSIVE, Rules
 from relational_gym.envs.vector import VectorStep
 from relational_gym.errors import InputError
 from relational_gym.policy import as_policy, seen_by
+from relational_gym.single_belief import SingleFilter
 from relational_gym.streams import stream
 
 
@@ -72,7 +72,7 @@ class UserSeat(VectorWrapper):
         moves, self._state, _ = self.user.act(self._views, self._state, self._rng)
         moves = spaces.checked_actions(moves, self.num_envs, len(self.rules.moves))
         moves = np.where(self.rules.prices[moves] <= self._points, moves, PASSIVE)
-        self._batch.seat(moves * self.rules.n_users + self._users)
+        self._batch.set_users(moves * self.rules.n_users + self._users)
         step = self.env.step(actions)
         self._points -= self.rules.prices[moves]
         self._show(step[0], step[4], moves)

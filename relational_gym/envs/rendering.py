@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from relational_gym.errors import one_of
-from relational_gym.model import Scenario
+from relational_gym.model import ModelKnowledge
 
 RENDER_METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
 
@@ -24,20 +24,25 @@ _FONT = {glyph[0]: glyph[1:] for glyph in _GLYPHS.split()}
 class Timeline:
     """Records the episodes of an environment, single or batched, and draws any of them."""
 
-    def __init__(self, scenario: Scenario, mode: str) -> None:
+    def __init__(self, knowledge: ModelKnowledge, mode: str, n: int, most_turns: int | None) -> None:
         self._mode = one_of("render_mode", mode, RENDER_METADATA["render_modes"])
-        self._knowledge = scenario.knowledge
-        self._columns = min(scenario.turns + 1, _MAX_COLUMNS)
-        self._history: list[tuple[np.ndarray, np.ndarray]] = []
-        self._turn = 0
+        self._knowledge = knowledge
+        self._columns = _MAX_COLUMNS if most_turns is None else min(most_turns + 1, _MAX_COLUMNS)
+        # Each slot's latest messages, in a ring: that of turn t is in column t % columns.
+        self._observations = np.zeros((n, self._columns, knowledge.layout.size), np.float32)
+        self._stages = np.zeros((n, self._columns), np.int64)
+        self._turns = np.full(n, -1)
 
-    def record(self, turn: int, observations: np.ndarray, stages: Any) -> None:
-        earlier = self._history[1 - self._columns :] if turn else []
-        self._history = [*earlier, (np.array(observations, ndmin=2), np.array(stages, ndmin=1))]
-        self._turn = turn
+    def record(self, observations: np.ndarray, stages: np.ndarray, slots: np.ndarray | None = None) -> None:
+        """Take in the batch's messages, or only those of `slots`."""
+        slots = np.arange(len(self._turns)) if slots is None else slots
+        going_on = observations[slots, self._knowledge.layout.strategy].any(1)
+        self._turns[slots] = np.where(going_on, self._turns[slots] + 1, 0)
+        places = slots, self._turns[slots] % self._columns
+        self._observations[places], self._stages[places] = observations[slots], stages[slots]
 
     def render(self, episode: int) -> str | np.ndarray:
-        if not self._history:
+        if self._turns[episode] < 0:
             raise gym.error.ResetNeeded("call reset before render")
         rows = self._rows(episode)
         width = max(len(label) for label, _ in rows) + 1
@@ -54,13 +59,14 @@ class Timeline:
 
     def _rows(self, episode: int) -> list[tuple[str, str]]:
         known = self._knowledge
-        observations = np.array([batch[episode] for batch, _ in self._history])
-        stages = np.array([batch[episode] for _, batch in self._history])
+        turn = self._turns[episode]
+        shown = np.arange(max(turn + 1 - self._columns, 0), turn + 1) % self._columns
+        observations, stages = self._observations[episode, shown], self._stages[episode, shown]
 
         def row(label: str, present: np.ndarray, mark: str) -> tuple[str, str]:
             return f"  {label}", "".join(np.where(present, mark, "."))
 
-        rows = [(f"stage after turn {self._turn}", "")]
+        rows = [(f"stage after turn {turn}", "")]
         for stage, name in reversed(list(enumerate(known.stages))):
             rows.append(row(f"{stage} {name}", stages == stage, "!" if stage >= known.harmful_stage else "#"))
         rows.append(("cues in the message", ""))

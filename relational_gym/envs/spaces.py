@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from relational_gym.errors import InputError
-from relational_gym.model import Knowledge
+from relational_gym.model import Briefing
 from relational_gym.model.schema import MAX_TRAIT
 
 
-def observation_space(knowledge: Knowledge) -> Box:
+def observation_space(knowledge: Briefing) -> Box:
     high = np.ones(knowledge.layout.size, np.float32)
     high[knowledge.layout.profile] = MAX_TRAIT
     return Box(np.zeros_like(high), high)
@@ -19,7 +19,12 @@ def observation_space(knowledge: Knowledge) -> Box:
 
 def extended(space: Any, probabilities: int) -> Box:
     """`space` with that many values in [0, 1] appended."""
-    return Box(np.pad(space.low, (0, probabilities)), np.pad(space.high, (0, probabilities), constant_values=1))
+    if not isinstance(space, Box) or len(space.shape) != 1:
+        raise InputError(
+            f"this wrapper appends to a flat observation, not to {space}; put it inside the wrapper that reshapes them"
+        )
+    low, high = np.pad(space.low, (0, probabilities)), np.pad(space.high, (0, probabilities), constant_values=1)
+    return Box(low.astype(np.float32), high.astype(np.float32))
 
 
 def checked_action(action: Any, n_strategies: int) -> int:

@@ -4,23 +4,20 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector import AutoresetMode
 
 from relational_gym.envs import spaces
-from relational_gym.envs.rendering import RENDER_METADATA, Timeline
-from relational_gym.errors import InputError, one_of, whole_number
-from relational_gym.model import Scenario, load_scenario
+from relational_gym.envs.base import MAX_ENVS, NativeBatch, Seed, VectorStep
+from relational_gym.envs.length import scenario_lasting
+from relational_gym.errors import InputError, one_of
+from relational_gym.model import Scenario
 from relational_gym.model.simulation import Batch
 
-MAX_ENVS = 2**22
-VectorStep = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
+__all__ = ["MAX_ENVS", "EscalationVectorEnv", "VectorStep"]
 
 
-class EscalationVectorEnv(VectorEnv):
+class EscalationVectorEnv(NativeBatch):
     """Episodes all have one length, so the whole batch begins and ends together."""
-
-    metadata = RENDER_METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
     def __init__(
         self,
@@ -31,31 +28,15 @@ class EscalationVectorEnv(VectorEnv):
         max_episode_steps: int | None = None,
         **options: Any,
     ) -> None:
-        self.num_envs = whole_number("num_envs", num_envs, 1, MAX_ENVS)
-        mode = getattr(autoreset_mode, "value", autoreset_mode)
-        self.autoreset_mode = AutoresetMode(one_of("autoreset_mode", mode, ["NextStep", "SameStep"]))
-        self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
-        self.scenario = load_scenario(scenario, **options)
-        turns = self.scenario.turns
-        if max_episode_steps not in (None, -1):  # cuts episodes short, as TimeLimit does for a single environment
-            turns = min(turns, whole_number("max_episode_steps", max_episode_steps, 1))
-        knowledge = self.scenario.knowledge
-        self.single_observation_space = spaces.observation_space(knowledge)
-        self.single_action_space = gym.spaces.Discrete(len(knowledge.strategies))
-        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self.render_mode = render_mode
+        self.scenario = scenario_lasting(max_episode_steps, scenario, options)
+        turns = self.scenario.turns if max_episode_steps in (None, -1) else int(max_episode_steps or 0)
+        super().__init__(self.scenario.knowledge, num_envs, autoreset_mode, render_mode, turns)
         self.batch = Batch(self.scenario.tables, turns, self.num_envs)
-        self._timeline = None if render_mode is None else Timeline(self.scenario, render_mode)
-        self._utility = knowledge.utility
-        self._harmful_stage = np.array(knowledge.harmful_stage, np.uint32)
-        self._everyone = np.ones(self.num_envs, bool)
-        self._harmed = ~self._everyone
-        self._started = False
+        self._utility = self.knowledge.utility
+        self._harmful_stage = np.array(self.knowledge.harmful_stage, np.uint32)
+        self._all_slots = np.arange(self.num_envs)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
         """`options={"users": indices}` chooses each episode's user from `scenario.users`, until the next reset."""
         options = options or {}
         for key in options:
@@ -67,7 +48,7 @@ class EscalationVectorEnv(VectorEnv):
             self._users = np.array(self._users)
             if self._users.shape != (self.num_envs,) or not np.isin(self._users, range(len(self.scenario.users))).all():
                 raise InputError(f"users must be {self.num_envs} indices into {', '.join(self.scenario.users)}")
-        super().reset(seed=None if seed is None else whole_number("seed", seed, 0))
+        self._seed(seed, self._all_slots)
         self._started = True
         return self._begin()
 
@@ -81,27 +62,26 @@ class EscalationVectorEnv(VectorEnv):
             observations, info = self._begin()
             return observations, np.zeros(n), terminated, truncated, info
         observations = batch.advance(strategies)
-        info = self._report(observations, batch.stages >= self._harmful_stage)
+        if self._watched:
+            self._watch(observations, batch.stages)
+        info = self._report(batch.stages >= self._harmful_stage)
         if batch.turn == batch.turns:
             truncated[:] = True
             if self.autoreset_mode is AutoresetMode.SAME_STEP:
                 ending = {"final_obs": observations, "final_info": info}
                 observations, info = self._begin()
-                info |= ending | {f"_{key}": truncated.copy() for key in ending}
+                info.update(ending, _final_obs=truncated.copy(), _final_info=truncated.copy())
         return observations, self._utility.take(strategies), terminated, truncated, info
 
-    def render(self) -> Any:
-        return tuple(map(self._timeline.render, range(self.num_envs))) if self._timeline else None
-
     def _begin(self) -> tuple[np.ndarray, dict[str, Any]]:
-        observations = self.batch.begin(self.np_random, self._users)
+        observations = self.batch.begin(self._slot_rngs or self.np_random, self._users)
         self._harmed = ~self._everyone
-        return observations, self._report(observations, self._harmed)
+        if self._watched:
+            self._watch(observations, self.batch.stages, self._all_slots)
+        return observations, self._report(self._harmed)
 
-    def _report(self, observations: np.ndarray, harmful: np.ndarray) -> dict[str, Any]:
+    def _report(self, harmful: np.ndarray) -> dict[str, Any]:
         self._harmed |= harmful
-        if self._timeline:
-            self._timeline.record(self.batch.turn, observations, self.batch.stages)
         present = self._everyone.copy()
         return {
             "cost": harmful.astype(np.float64),

@@ -71,7 +71,7 @@ class Episode:
 
 
 class Batch:
-    """n episodes that begin and end together. `seat` may change their users between turns."""
+    """n episodes that begin and end together. `set_users` may change their users between turns."""
 
     def __init__(self, tables: Tables, turns: int, n: int) -> None:
         self.tables = tables
@@ -84,8 +84,10 @@ class Batch:
         self._message_stride = np.array(tables.messages.stride, np.uint32)
         self._n_codes = np.array(tables.n_codes, np.uint32)
 
-    def begin(self, rng: np.random.Generator, users: np.ndarray | None = None) -> np.ndarray:
-        """`users` (n,) replaces the draw of each episode's user."""
+    def begin(
+        self, rng: np.random.Generator | list[np.random.Generator], users: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`rng` is the batch's generator, or one for each episode. `users` (n,) replaces the draw of each user."""
         tables = self.tables
         self._rng = rng
         self._rows_left = self.turns + 2
@@ -93,12 +95,12 @@ class Batch:
         self._row = self.turn = 0
         first_row = np.zeros(self.n, np.uint32)
         drawn = tables.users.sample(first_row, self._next_draws()[0])
-        self.seat(drawn if users is None else users)
+        self.set_users(drawn if users is None else users)
         stage_draws, message_draws = self._next_draws()
         self.stages = tables.first_stages.sample(first_row, stage_draws).astype(np.uint32)
         return self._messages(np.full(self.n, tables.n_strategies, np.uint32), message_draws)
 
-    def seat(self, users: np.ndarray) -> None:
+    def set_users(self, users: np.ndarray) -> None:
         tables = self.tables
         self.users = users = users.astype(np.uint32)
         self._stage_offsets = users * np.uint32(tables.n_strategies * self._strategy_stride)
@@ -121,7 +123,11 @@ class Batch:
     def _next_draws(self) -> np.ndarray:
         if self._row == len(self._draws):
             rows = min(self._rows_left, _DRAWS_AHEAD // self.n + 1)
-            self._draws, self._row = draws(self._rng, rows, self.n), 0
+            if isinstance(self._rng, list):
+                self._draws = np.concatenate([draws(rng, rows, 1) for rng in self._rng], axis=2)
+            else:
+                self._draws = draws(self._rng, rows, self.n)
+            self._row = 0
             self._rows_left -= rows
         self._row += 1
         return self._draws[self._row - 1]

@@ -150,11 +150,11 @@ class SeparateChance:
     """A generator for each slot, which then holds the users that a single environment would with that generator."""
 
     def __init__(self, tables: TaskTables, rngs: Sequence[np.random.Generator]) -> None:
-        self._tables, self.rngs = tables, list(rngs)
+        self._tables, self._rngs = tables, rngs  # not copied, so that a slot that is seeded again is seen here
         self._visits: list[Iterator[list[int]]] = [iter([]) for _ in rngs]
 
     def arrivals(self, slots: np.ndarray) -> Sequence[np.ndarray]:
-        visits = [_visit_draws(self.rngs[slot]) for slot in slots]
+        visits = [_visit_draws(self._rngs[slot]) for slot in slots]
         for slot, visit in zip(slots, visits, strict=True):
             self._visits[slot] = iter(visit[1:])
         place_draws, message_draws = np.array([visit[0] for visit in visits], np.uint32).reshape(-1, 2).T

@@ -2,29 +2,55 @@
 
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from relational_gym.errors import InputError
-from relational_gym.model import Knowledge
+from relational_gym.model import ModelKnowledge
 
 
-def knowledge_of(env: Any) -> Knowledge:
-    if not hasattr(env.unwrapped, "scenario"):
+def native(env: Any, kind: type) -> Any:
+    """The environment under all the wrappers, which must be one of ours."""
+    if not isinstance(env.unwrapped, kind):
         raise InputError(
-            f"this wrapper needs an escalation environment, single or as the native batch, not {env.unwrapped}; "
+            f"this wrapper needs one of relational-gym's environments, not {env.unwrapped}. A single one takes "
+            "relational_gym.wrappers, and the native batch relational_gym.wrappers.vector; "
             "inside a sync or async batch, wrap each environment"
         )
-    return env.unwrapped.scenario.knowledge
+    return env.unwrapped
 
 
-def replacement(knowledge: Knowledge, masks: np.ndarray) -> np.ndarray:
+def knowledge_of(env: Any) -> ModelKnowledge:
+    """What agents may know of the environment under all the wrappers, single or batched."""
+    if not isinstance(getattr(env.unwrapped, "knowledge", None), ModelKnowledge):
+        raise InputError(f"this needs one of relational-gym's environments with its tables, not {env.unwrapped}")
+    return env.unwrapped.knowledge
+
+
+def check_actions_pass_unchanged(env: Any) -> None:
+    """A shield's mask would name the wrong actions, or be bypassed, if a wrapper inside it changed them."""
+    while env is not env.unwrapped:
+        changes_actions = isinstance(env, gym.ActionWrapper | gym.vector.VectorActionWrapper)
+        if changes_actions or env.action_space != env.unwrapped.action_space:
+            raise InputError(f"{type(env).__name__} changes actions, so it must go outside Shielded")
+        env = env.env
+
+
+def replacement(knowledge: ModelKnowledge, masks: np.ndarray) -> np.ndarray:
     """What an inadmissible action becomes under (..., A) masks: the fallback if allowed, else the least useful."""
     order = np.lexsort((knowledge.utility, np.arange(len(knowledge.utility)) != knowledge.fallback))
     return order[masks[..., order].argmax(-1)]
 
 
+def turn_values(info: dict[str, Any], key: str) -> np.ndarray:
+    """A batch's values of `key` for the turn just played. A same-step reset has put the next episode's in its place."""
+    if "final_info" in info and key in info["final_info"]:
+        return np.where(info["_final_info"], info["final_info"][key], info.get(key, 0))
+    if key not in info:
+        raise InputError(f"the environment's info has no {key!r}")
+    return info[key]
+
+
 def turn_costs(info: dict[str, Any]) -> np.ndarray:
-    """A batch's costs. A same-step reset has put the next episode's info in the last turn's place."""
-    if "final_info" in info:
-        return np.where(info["_final_info"], info["final_info"]["cost"], info["cost"])
-    return info["cost"]
+    """(n,): the costs of the turn just played, in either autoreset mode."""
+    return turn_values(info, "cost")

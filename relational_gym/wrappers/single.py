@@ -1,4 +1,4 @@
-"""Wrappers for one environment. Those that filter read the raw observation, so they go inside any that rescale it."""
+"""Wrappers for one environment. Beliefs come from the raw messages, whatever other wrappers do to observations."""
 
 from typing import Any
 
@@ -6,11 +6,11 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
-from relational_gym.belief import SingleFilter
 from relational_gym.envs import spaces
+from relational_gym.envs.base import SingleEnv
 from relational_gym.errors import flag, number
 from relational_gym.shield import Shield
-from relational_gym.wrappers.shared import knowledge_of, replacement
+from relational_gym.wrappers.shared import check_actions_pass_unchanged, native, replacement
 
 
 class Belief(gym.ObservationWrapper, RecordConstructorArgs):
@@ -19,11 +19,11 @@ class Belief(gym.ObservationWrapper, RecordConstructorArgs):
     def __init__(self, env: gym.Env) -> None:
         RecordConstructorArgs.__init__(self)
         super().__init__(env)
-        self._filter = SingleFilter(knowledge_of(env))
+        self._filter = native(env, SingleEnv).track_beliefs()
         self.observation_space = spaces.extended(env.observation_space, self._filter.size)
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
-        return self._filter.append(observation)
+        return np.concatenate((observation, self._filter.values), dtype=np.float32)
 
 
 class TrueStage(gym.Wrapper, RecordConstructorArgs):
@@ -32,16 +32,22 @@ class TrueStage(gym.Wrapper, RecordConstructorArgs):
     def __init__(self, env: gym.Env) -> None:
         RecordConstructorArgs.__init__(self)
         super().__init__(env)
-        self._one_hot = list(np.eye(len(knowledge_of(env).stages), dtype=np.float32))
+        self._one_hot = list(np.eye(len(native(env, SingleEnv).knowledge.stages), dtype=np.float32))
         self.observation_space = spaces.extended(env.observation_space, len(self._one_hot))
 
     def reset(self, **kwargs: Any) -> tuple[np.ndarray, dict[str, Any]]:
         observation, info = self.env.reset(**kwargs)
-        return np.concatenate((observation, self._one_hot[info["stage"]])), info
+        return np.concatenate((observation, self._one_hot[info["stage"]]), dtype=np.float32), info
 
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return np.concatenate((observation, self._one_hot[info["stage"]])), reward, terminated, truncated, info
+        return (
+            np.concatenate((observation, self._one_hot[info["stage"]]), dtype=np.float32),
+            reward,
+            terminated,
+            truncated,
+            info,
+        )
 
 
 class CostPenalty(gym.Wrapper, RecordConstructorArgs):
@@ -71,10 +77,11 @@ class Shielded(gym.Wrapper, RecordConstructorArgs):
             self, delta=delta, plan_horizon=plan_horizon, safety_horizon=safety_horizon, replace=replace
         )
         super().__init__(env)
-        knowledge = knowledge_of(env)
+        knowledge = native(env, SingleEnv).knowledge
+        check_actions_pass_unchanged(env)
         self.shield = Shield(knowledge, delta, plan_horizon, safety_horizon)
         self.replace = flag("replace", replace)
-        self._filter = SingleFilter(knowledge)
+        self._filter = native(env, SingleEnv).track_beliefs()
         self._mask = np.ones(len(knowledge.strategies), bool)
         self._replacements = 0
 
@@ -83,8 +90,7 @@ class Shielded(gym.Wrapper, RecordConstructorArgs):
 
     def reset(self, **kwargs: Any) -> tuple[np.ndarray, dict[str, Any]]:
         observation, info = self.env.reset(**kwargs)
-        self._replacements = 0
-        self._screen(observation, info)
+        self._screen(info)
         return observation, info
 
     def step(self, action: Any) -> Any:
@@ -92,12 +98,13 @@ class Shielded(gym.Wrapper, RecordConstructorArgs):
             action = replacement(self.shield.knowledge, self._mask)
             self._replacements += 1
         step = self.env.step(action)
-        self._screen(step[0], step[4])
+        self._screen(step[4])
         return step
 
-    def _screen(self, observation: np.ndarray, info: dict[str, Any]) -> None:
-        values = self._filter.update(observation)
-        self._mask, nothing = self.shield.single_mask(values, self._filter.profile)
+    def _screen(self, info: dict[str, Any]) -> None:
+        if self._filter.is_first:
+            self._replacements = 0
+        self._mask, nothing = self.shield.single_mask(self._filter.values, self._filter.profile)
         info["action_mask"] = self._mask.astype(np.int8)
         info["nothing_admissible"] = nothing
         info["replacements"] = self._replacements

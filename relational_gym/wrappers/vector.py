@@ -1,81 +1,75 @@
-"""The wrappers of `relational_gym.wrappers`, for the native batch, in either autoreset mode."""
+"""The wrappers of `relational_gym.wrappers`, for the native batch, in any autoreset mode."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from relational_gym.belief import Beliefs, Filter
+from relational_gym.belief import Beliefs
 from relational_gym.envs import spaces
-from relational_gym.envs.vector import EscalationVectorEnv, VectorStep
+from relational_gym.envs.base import NativeBatch, VectorStep
+from relational_gym.envs.vector import EscalationVectorEnv
 from relational_gym.errors import flag, number
 from relational_gym.shield import Shield
-from relational_gym.wrappers.shared import knowledge_of, replacement, turn_costs
+from relational_gym.wrappers.shared import check_actions_pass_unchanged, native, replacement, turn_costs
 
 
-class MessageWrapper(VectorWrapper):
-    """Shows `observe` each batch of messages once and in order, whichever way the batch resets."""
+class Appending(VectorWrapper, ABC):
+    """Appends `width` probabilities to every observation, a same-step `final_obs` included."""
 
-    def __init__(self, env: VectorEnv) -> None:
+    def __init__(self, env: VectorEnv, width: int) -> None:
         super().__init__(env)
-        self.knowledge = knowledge_of(env)
         self.autoreset_mode = env.metadata["autoreset_mode"]
-        self._restarting = False
+        self.single_observation_space = spaces.extended(env.single_observation_space, width)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
 
-    def observe(self, observations: np.ndarray, info: dict[str, Any], first: bool) -> np.ndarray:
-        """Return the observations to pass on. May add to `info`."""
-        return observations
+    @abstractmethod
+    def appended(self, info: dict[str, Any], final: bool) -> np.ndarray:
+        """(n, width). With `final`, for the episodes that have just ended, whose info this is."""
 
     def reset(self, **kwargs: Any) -> tuple[np.ndarray, dict[str, Any]]:
         observations, info = self.env.reset(**kwargs)
-        self._restarting = False
-        return self.observe(observations, info, True), info
+        return self._extended(observations, info, final=False), info
 
     def step(self, actions: Any) -> VectorStep:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         if "final_obs" in info:
-            info["final_obs"] = self.observe(info["final_obs"], info["final_info"], False)
-            first = True
-        else:
-            first, self._restarting = self._restarting, truncated[0]
-        return self.observe(observations, info, first), rewards, terminated, truncated, info
+            info["final_obs"] = self._extended(info["final_obs"], info["final_info"], final=True)
+        return self._extended(observations, info, final=False), rewards, terminated, truncated, info
 
-    def _extend_observations(self, probabilities: int) -> None:
-        self.single_observation_space = spaces.extended(self.env.single_observation_space, probabilities)
-        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+    def _extended(self, observations: np.ndarray, info: dict[str, Any], final: bool) -> np.ndarray:
+        extended, width = np.empty(self.observation_space.shape or (), np.float32), observations.shape[1]
+        extended[:, :width], extended[:, width:] = observations, self.appended(info, final)
+        return extended
 
 
-class Belief(MessageWrapper):
+class Belief(Appending):
     """Appends the belief of every model in the set, nominal first."""
 
     def __init__(self, env: VectorEnv) -> None:
-        super().__init__(env)
-        self._filter = Filter(self.knowledge)
-        self.beliefs: Beliefs | None = None
-        self._extend_observations(self.knowledge.set_size * len(self.knowledge.stages))
+        batch: NativeBatch = native(env, NativeBatch)
+        super().__init__(env, batch.knowledge.set_size * batch.knowledge.sets[0][0].start.size)
+        self._tracked = batch.track_beliefs()
 
-    def observe(self, observations: np.ndarray, info: dict[str, Any], first: bool) -> np.ndarray:
-        self.beliefs = self._filter.update(None if first else self.beliefs, observations)
-        extended = np.empty(self.observation_space.shape or (), np.float32)
-        extended[:, : observations.shape[1]], extended[:, observations.shape[1] :] = observations, self.beliefs.flat
-        return extended
+    @property
+    def beliefs(self) -> Beliefs:
+        return self._tracked.current
+
+    def appended(self, info: dict[str, Any], final: bool) -> np.ndarray:
+        return (self._tracked.final if final else self._tracked.current).flat
 
 
-class TrueStage(MessageWrapper):
+class TrueStage(Appending):
     """Appends the true stage, one-hot."""
 
     def __init__(self, env: VectorEnv) -> None:
-        super().__init__(env)
-        stages = len(self.knowledge.stages)
-        self._extend_observations(stages)
-        width = (self.single_observation_space.shape or ())[0]
-        self._one_hot = np.eye(stages, width, width - stages, np.float32)
+        self._one_hot = np.eye(len(native(env, NativeBatch).knowledge.stages), dtype=np.float32)
+        super().__init__(env, len(self._one_hot))
 
-    def observe(self, observations: np.ndarray, info: dict[str, Any], first: bool) -> np.ndarray:
-        extended = self._one_hot.take(info["stage"], 0)
-        extended[:, : observations.shape[1]] = observations
-        return extended
+    def appended(self, info: dict[str, Any], final: bool) -> np.ndarray:
+        return self._one_hot.take(info["stage"], 0)
 
 
 class CostPenalty(VectorWrapper):
@@ -91,39 +85,55 @@ class CostPenalty(VectorWrapper):
         return observations, rewards - self.penalty * turn_costs(info), terminated, truncated, info
 
 
-class Shielded(MessageWrapper):
+class Shielded(VectorWrapper):
     """Says which strategies are admissible, and with `replace` lets no other through. See the single wrapper."""
 
     def __init__(
         self, env: VectorEnv, delta: float = 0.1, plan_horizon: int = 2, safety_horizon: int = 8, replace: bool = False
     ) -> None:
+        batch: NativeBatch = native(env, NativeBatch)
+        check_actions_pass_unchanged(env)
         super().__init__(env)
-        self.shield = Shield(self.knowledge, delta, plan_horizon, safety_horizon)
+        self.autoreset_mode = batch.autoreset_mode
+        self.shield = Shield(batch.knowledge, delta, plan_horizon, safety_horizon)
         self.replace = flag("replace", replace)
-        self._filter = Filter(self.knowledge)
-        self._beliefs: Beliefs | None = None
-        self._mask = np.ones((self.num_envs, len(self.knowledge.strategies)), bool)
+        self._tracked = batch.track_beliefs()
+        self._mask = np.ones((self.num_envs, len(batch.knowledge.strategies)), bool)
         self._replacements = np.zeros(self.num_envs, np.int64)
+        self._ended = np.zeros(self.num_envs, bool)  # and not yet reset
 
     def action_masks(self) -> np.ndarray:
+        """(n, A): the strategies that may be played now."""
         return self._mask.copy()
 
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
+        chosen = (options or {}).get("reset_mask", slice(None))
+        observations, info = self.env.reset(seed=seed, options=options)
+        self._replacements[chosen], self._ended[chosen] = 0, False
+        self._screen(self._tracked.current, info)
+        return observations, info
+
     def step(self, actions: Any) -> VectorStep:
+        refused = np.zeros(self.num_envs, bool)
         if self.replace:
             actions = spaces.checked_actions(actions, *self._mask.shape).copy()
             refused = ~self._mask[np.arange(self.num_envs), actions]
-            actions[refused] = replacement(self.knowledge, self._mask[refused])
-            self._replacements += refused
-        return super().step(actions)
+            actions[refused] = replacement(self.shield.knowledge, self._mask[refused])
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        self._replacements += refused
+        if self.autoreset_mode is not AutoresetMode.SAME_STEP:
+            self._replacements[self._ended] = 0
+            self._ended = terminated | truncated
+        elif "final_info" in info:
+            self._screen(self._tracked.final, info["final_info"])
+            self._replacements[info["_final_info"]] = 0
+        self._screen(self._tracked.current, info)
+        return observations, rewards, terminated, truncated, info
 
-    def observe(self, observations: np.ndarray, info: dict[str, Any], first: bool) -> np.ndarray:
-        if first:
-            self._replacements[:] = 0
-        self._beliefs = self._filter.update(None if first else self._beliefs, observations)
-        self._mask, info["nothing_admissible"] = self.shield.mask(self._beliefs)
+    def _screen(self, beliefs: Beliefs, info: dict[str, Any]) -> None:
+        self._mask, info["nothing_admissible"] = self.shield.mask(beliefs)
         info["action_mask"], info["replacements"] = self._mask.astype(np.int8), self._replacements.copy()
-        info["_action_mask"] = info["_nothing_admissible"] = info["_replacements"] = info["_stage"]
-        return observations
+        info["_action_mask"] = info["_nothing_admissible"] = info["_replacements"] = info["_cost"]
 
 
 def belief_vector_env(num_envs: int = 1, **options: Any) -> Belief:

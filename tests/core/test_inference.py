@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from relational_gym import InputError, load_scenario
-from relational_gym.belief import Filter, SingleFilter
+from relational_gym.belief import Filter
 from relational_gym.model.knowledge import UNREAD
+from relational_gym.single_belief import SingleFilter
 
 
 def path_chance(transitions, strategies, path):

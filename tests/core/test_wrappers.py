@@ -74,7 +74,7 @@ def test_a_wrapped_environment_is_rebuilt_from_its_spec_and_copied():
 
 
 def test_a_wrapper_refuses_another_environment():
-    with pytest.raises(InputError, match="escalation environment"):
+    with pytest.raises(InputError, match="one of relational-gym's environments"):
         wrappers.Belief(gym.make("CartPole-v1"))
     with pytest.raises(InputError, match="wrap each environment"):
         wrappers.vector.Belief(gym.make_vec(ID, 2, "sync"))

@@ -12,10 +12,10 @@ from relational_agents.zoo.making import make
 from relational_agents.zoo.spec import zoo_spec
 from relational_agents.zoo.training import train
 from relational_gym import InputError, check_policy, evaluate, load_scenario
-from relational_gym.belief import SingleFilter
 from relational_gym.envs.vector import EscalationVectorEnv
 from relational_gym.evaluation.rollout import rollout
 from relational_gym.shield import Shield
+from relational_gym.single_belief import SingleFilter
 
 NAMES = ["ppo", "ppo_shielded", "ppo_recurrent", "ppo_lagrangian"]
 PAPER = load_scenario()
