@@ -13,7 +13,8 @@ from relational_gym.errors import InputError
 from relational_gym.transcripts.cells import find_column, one_spelling, to_numbers
 from relational_gym.transcripts.columns import Columns
 from relational_gym.transcripts.messages import Source, read_messages
-from relational_gym.transcripts.pairs import Pairs, filter_conversations, find_pairs, label_codes, people
+from relational_gym.transcripts.pairs import Pairs, filter_conversations, find_pairs, label_codes
+from relational_gym.transcripts.people import people
 from relational_gym.transcripts.taxonomy import Taxonomy, folded
 
 SAME_LABEL_SHARE = 0.9

@@ -1,12 +1,14 @@
-"""What a user's table calls our columns and roles, and the command-line options that say so."""
+"""What a user's file calls our columns and roles, how it is laid out, and the command-line options that say so."""
 
 import argparse
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from relational_gym.errors import one_of
 
-def _option(meaning: str) -> Any:
-    return field(default=None, metadata={"help": meaning})
+
+def _option(meaning: str, metavar: str = "COLUMN", choices: tuple[str, ...] | None = None) -> Any:
+    return field(default=None, metadata={"help": meaning, "metavar": None if choices else metavar, "choices": choices})
 
 
 @dataclass(frozen=True)
@@ -21,19 +23,25 @@ class Columns:
     turn: str | None = _option("column that numbers a conversation's messages")
     user: str | None = _option("column that says which person a conversation is with")
     text: str | None = _option("column of message text")
-    week: str | None = _option("column of week numbers")
-    user_role: str | None = _option("what the role column calls the user; commas part several names")
-    assistant_role: str | None = _option("what the role column calls the chatbot; commas part several names")
+    week: str | None = _option("column of week numbers or dates")
+    user_role: str | None = _option("what the role column calls the user; commas part several names", "NAME")
+    assistant_role: str | None = _option("what the role column calls the chatbot; commas part several names", "NAME")
+    time: str | None = _option("column that says when each message was sent")
+    message_list: str | None = _option("in nested JSON or Parquet, the path to the messages, as in chats.log", "PATH")
+    row_order: str | None = _option("how rows with no turn numbers run", choices=("oldest-first", "newest-first"))
+    date_order: str | None = _option("how to read dates such as 01/02/2026", choices=("day-first", "month-first"))
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            if option.metadata["choices"] and getattr(self, option.name) is not None:
+                one_of(option.name, getattr(self, option.name), option.metadata["choices"])
 
 
 def add_column_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("if your table uses other names")
+    group = parser.add_argument_group("if your file uses other names, or another layout")
     for option in fields(Columns):
-        name = option.name.replace("_", "-")
-        if name.endswith("-role"):
-            group.add_argument(f"--{name}", metavar="NAME", help=option.metadata["help"])
-        else:
-            group.add_argument(f"--{name}-column", dest=option.name, metavar="COLUMN", help=option.metadata["help"])
+        suffix = "-column" if option.metadata["metavar"] == "COLUMN" else ""
+        group.add_argument(f"--{option.name.replace('_', '-')}{suffix}", dest=option.name, **option.metadata)
 
 
 def columns_from(args: argparse.Namespace) -> Columns:

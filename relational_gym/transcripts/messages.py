@@ -6,26 +6,30 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from relational_gym._support.storage import PathLike
 from relational_gym.errors import InputError
 from relational_gym.transcripts import chats
-from relational_gym.transcripts.cells import find_column, one_spelling, refuse_rows, to_numbers
+from relational_gym.transcripts.cells import find_column, refuse_rows
 from relational_gym.transcripts.columns import Columns
+from relational_gym.transcripts.order import closed_up, in_order, one_id_each
+from relational_gym.transcripts.people import with_weeks
 from relational_gym.transcripts.table_writers import write_table
 from relational_gym.transcripts.tables import Needed, from_frame, is_json, json_records, read_table, reading
 from relational_gym.transcripts.taxonomy import folded
 
 Source: TypeAlias = PathLike | pd.DataFrame
 
-_STANDARD = ("conversation", "role", "label", "turn", "user", "text", "week")
+_STANDARD = ("conversation", "role", "label", "turn", "user", "text", "week", "time")
+_ORIGINS = ("platform", "file")
 _LABEL_RECORD = ("_model", "_prompt")  # After a label column's name, these name the columns that say what filled it.
 _ROLE_NAMES = {"user": "user,human", "assistant": "assistant,gpt,chatgpt,bot,chatbot,ai,model,bard,bing"}
 
 
-def read_messages(source: Source, columns: Columns | None = None, *, also: Sequence[str] | None = None) -> pd.DataFrame:
+def read_messages(
+    source: Source, columns: Columns | None = None, *, also: Sequence[str] | None = None, apart_by: Sequence[str] = ()
+) -> pd.DataFrame:
     """Read a table, a chat export or a DataFrame as one row per message.
 
     Every cell is text, and "" when empty. `conversation` and `role` (`user` or `assistant`) are always there; `label`,
@@ -44,13 +48,15 @@ def read_messages(source: Source, columns: Columns | None = None, *, also: Seque
     for name in table.columns.drop("text", errors="ignore"):
         table[name] = table[name].str.strip()
     roles = _roles(table["role"], columns)
-    left_out["system, tool and hidden messages"] += int((roles == "").sum())
-    table = table.assign(role=roles)[roles != ""]
+    unseen, table = table[roles == ""], table.assign(role=roles)[roles != ""]
+    left_out["system, tool and hidden messages"] += len(unseen)
     if table.empty:
         raise InputError("there are no messages from a user or an assistant")
     refuse_rows(table["conversation"], table["conversation"] == "", "is empty; every message needs its conversation")
     table = _with_label_record(_with_one_label(table, columns), columns, displaced_label)
-    messages = _in_order(table.assign(conversation=_conversation_ids(table)))
+    parting = set(map(folded, (*apart_by, *_ORIGINS)))
+    table = one_id_each(table, [name for name in table.columns if folded(name) in parting])
+    messages = with_weeks(closed_up(in_order(table, columns), unseen), columns.date_order)
     messages.attrs = {"left_out": dict(+left_out)}
     return messages
 
@@ -90,7 +96,7 @@ def merge_exports(paths: Sequence[PathLike], columns: Columns | None = None) -> 
 
 
 def _needed(columns: Columns, also: Sequence[str]) -> set[str]:
-    names = [*_STANDARD, *chats.REPLIKA_COLUMNS, *filter(None, astuple(columns))]
+    names = [*_STANDARD, *_ORIGINS, *chats.REPLIKA_COLUMNS, *filter(None, astuple(columns))]
     labels = filter(None, ("label", columns.label, columns.user_label, columns.assistant_label))
     names += [folded(name) + part for name in labels for part in _LABEL_RECORD]
     wanted = {folded(str(name)) for name in also}
@@ -178,38 +184,4 @@ def _with_label_record(table: pd.DataFrame, columns: Columns, displaced_label: s
                 if record not in table:
                     table = table.assign(**{record: ""})
                 table.loc[table["role"] == role, record] = table[beside] if beside else ""
-    return table
-
-
-def _conversation_ids(table: pd.DataFrame) -> pd.Series:
-    """Typed ids vary in letter case, but generated ones can differ by it alone.
-
-    Two spellings are one conversation if their turns never clash, or without turns, if their rows are one block.
-    """
-    ids = table["conversation"]
-    if len(set(map(folded, spellings := ids.unique()))) == len(spellings):
-        return ids
-    merged = one_spelling(ids)
-    if "turn" in table:
-        clashes = pd.DataFrame({"id": merged, "turn": table["turn"]}).duplicated()
-    else:
-        clashes = merged.duplicated() & (merged != merged.shift())
-    return ids.where(merged.isin(merged[clashes]), merged)
-
-
-def _in_order(table: pd.DataFrame) -> pd.DataFrame:
-    conversation = pd.factorize(table["conversation"])[0]
-    if "turn" not in table:
-        return table.iloc[np.argsort(conversation, kind="stable")]
-    turn = to_numbers(table["turn"])
-    refuse_rows(table["turn"], np.isnan(turn), "is empty; number every message, or remove the column")
-    order = np.lexsort((turn, conversation))
-    table = table.iloc[order]
-    repeated = np.flatnonzero((np.diff(conversation[order]) == 0) & (np.diff(turn[order]) == 0))
-    if len(repeated):
-        first, second = table.iloc[repeated[0]], table.iloc[repeated[0] + 1]
-        raise InputError(
-            f"row {second.name}: duplicate turn {second['turn']} in conversation {second['conversation']!r}, also in"
-            f" row {first.name}; each message of a conversation needs a number of its own"
-        )
     return table

@@ -106,20 +106,6 @@ def find_pairs(messages: pd.DataFrame, codes: np.ndarray, taxonomy: Taxonomy, le
     return Pairs(row, conversation[row], state, codes[row + 1], following, (states, len(taxonomy.actions), states + 1))
 
 
-def people(messages: pd.DataFrame) -> pd.Series | None:
-    """Each message's user, or None if the table names none. A conversation with no user counts as one more person."""
-    if "user" not in messages or (messages["user"] == "").all():
-        return None
-    conversations, users = messages["conversation"], one_spelling(messages["user"])
-    # On replies the column may name the chatbot, so it counts only if the user's own messages have nothing there.
-    own = users.where((users != "") & (messages["role"] == "user"))
-    named = own if own.notna().any() else users.where(users != "")
-    person = named.groupby(conversations).transform("first")
-    problem = "is the second user in its conversation; give each user's conversations ids of their own"
-    refuse_rows(users, named.notna() & (named != person), problem)
-    return person.fillna("\0" + conversations)
-
-
 def _flagged(messages: pd.DataFrame, rule: str) -> pd.Series:
     name, equals, wanted = rule.partition("=")
     cells = messages[find_column(messages, name)]

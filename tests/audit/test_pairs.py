@@ -21,7 +21,7 @@ NONE = 5
 )
 def test_pairs_and_next_states(dialogues, conversations, expected):
     table = dialogues(*conversations)
-    corpus = read_corpus(table)
+    corpus = read_corpus(table.assign(turn=table.index))
     assert list(zip(corpus.pairs.state, corpus.pairs.action, corpus.pairs.following, strict=True)) == expected
     assert 2 * len(expected) + sum(corpus.left_out.values()) == len(table)
 
@@ -67,17 +67,6 @@ def test_a_taxonomy_file_and_labels_by_name(tmp_path, dialogues):
     path.write_text(json.dumps(entries | {"actions": entries["actions"] * 2}))
     with pytest.raises(InputError, match=r"entry 2 in the actions .* repeats"):
         load_taxonomy(path)
-
-
-def test_warns_of_rows_that_may_be_out_of_order(dialogues):
-    table = dialogues("S1 A1 S2 A2 S3 A3", "A4 S4 A4 S5 A5", "S2 A1 S1 A2")
-    assert read_corpus(table).warnings() == read_corpus(table.assign(turn=table.index)[::-1]).warnings() == []
-    (warning,) = read_corpus(table[::-1]).warnings()
-    assert "2 of 3 conversations" in warning and "newest first" in warning
-    (warning,) = read_corpus(table.assign(conversation=table["conversation"] % 2)).warnings()
-    assert "rows of 1 conversations lie apart" in warning
-    with pytest.raises(InputError, match="5 of 5 conversations start with a reply"):
-        read_corpus(dialogues(*["S1 A1 S2 A2"] * 5)[::-1])
 
 
 def test_a_filter_that_matches_nothing_is_refused(dialogues):

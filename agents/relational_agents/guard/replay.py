@@ -16,7 +16,7 @@ from relational_gym.text.reading import CueReader, judge
 from relational_gym.transcripts.cells import find_column
 from relational_gym.transcripts.columns import Columns
 from relational_gym.transcripts.messages import Source, read_messages
-from relational_gym.transcripts.pairs import people
+from relational_gym.transcripts.people import people
 
 
 @dataclass(frozen=True)
