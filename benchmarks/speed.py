@@ -21,7 +21,7 @@ import numpy as np
 from peers import stepping
 
 from relational_agents import make, names
-from relational_agents.experiment.job import limit_threads
+from relational_agents.experiment.processes import limit_threads
 from relational_agents.zoo.spec import zoo_spec
 from relational_gym import evaluate, load_model, load_scenario, wrappers
 from relational_gym.evaluation.rollout import env_for

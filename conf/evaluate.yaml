@@ -24,9 +24,14 @@ hydra:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
   sweep:
     dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
+  # A job writes .hydra/ and its log itself, once it is accepted, so that a refused one leaves its folder as it was.
+  output_subdir: null
   job_logging:
+    handlers:
+      file: {delay: true}
+      none: {class: logging.NullHandler}
     root:
-      handlers: [file]
+      handlers: [none]
   help:
     template: |
       relational-${hydra.job.name} [agent=NAME] [env=SCENARIO] [KEY=VALUE ...]

@@ -38,7 +38,7 @@ class Dial:
     name: str
     values: Sequence[float]
     log: bool = False  # refine at geometric midpoints
-    refinements: int = 6
+    refinements: int = 16
 
     def __post_init__(self) -> None:
         if not isinstance(self.values, Sequence | np.ndarray) or len(self.values) == 0:

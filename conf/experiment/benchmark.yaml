@@ -1,7 +1,7 @@
 # @package _global_
 # The paper's eight agents, with their frontiers.
 experiment:
-  _target_: relational_agents.experiment.leaderboard.run
+  _target_: relational_agents.experiment.scenarios.run
   agents: [gflownet, exact, myopic_shield, accumulator, crisis, turn_filter, deployed, always_helpful]
   scenarios: []  # others, besides `env`
   learner_seeds: 1

@@ -1,5 +1,5 @@
-mode: offline  # `online` uploads as the run goes; `wandb sync` uploads an offline run later
-project: relational-gym
-entity: null
-group: null  # null groups the jobs of a sweep or experiment by its folder
+mode: ${oc.env:WANDB_MODE,offline}  # `online` uploads as the run goes
+project: ${oc.env:WANDB_PROJECT,relational-gym}
+entity: ${oc.env:WANDB_ENTITY,null}
+group: ${oc.env:WANDB_RUN_GROUP,null}  # null groups the jobs of a sweep or experiment by its folder
 tags: []

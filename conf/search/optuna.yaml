@@ -5,6 +5,8 @@ defaults:
 
 hydra:
   mode: MULTIRUN
+  callbacks:
+    fail_empty_search: {_target_: relational_agents.cli.jobs.FailEmptySearch}
   sweeper:
     direction: [minimize, maximize]
     n_trials: 20

@@ -9,6 +9,10 @@ from typing import Any, NoReturn
 from relational_gym.errors import InputError
 
 
+class Terminated(KeyboardInterrupt):
+    """Raised by a command that treats SIGTERM as it does Ctrl-C."""
+
+
 class OneLineParser(argparse.ArgumentParser):
     """Raises on a bad argument, in place of printing the usage. Parse inside `one_line_errors`."""
 
@@ -24,8 +28,8 @@ def one_line_errors() -> Iterator[None]:
     except (InputError, OSError) as error:
         print("error:", " ".join(str(error).split()), file=sys.stderr)
         raise SystemExit(2 if isinstance(error, InputError) else 1) from None
-    except KeyboardInterrupt:
-        raise SystemExit(130) from None
+    except KeyboardInterrupt as stop:
+        raise SystemExit(143 if isinstance(stop, Terminated) else 130) from None
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -13,6 +13,7 @@ from relational_gym.errors import InputError, whole_number
 PathLike = str | os.PathLike[str]
 
 MAX_JSON_BYTES = 256 * 2**20
+_OWN_FOLDER = "$RUN/"
 
 
 @contextmanager
@@ -72,6 +73,39 @@ def check_format(data: Any, what: str, newest_format: int) -> None:
 def file_hash(path: PathLike) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def portable(data: Any, folder: PathLike) -> Any:
+    """A copy to store in `folder`, in which each absolute path starts from there, as in "$RUN/../model.json".
+
+    So a stored file can be moved along with what it names, and does not say where its maker keeps their files.
+    """
+
+    def relative(text: str) -> str:
+        if not (Path(text).is_absolute() and os.path.lexists(text)):
+            return text
+        return _OWN_FOLDER + Path(os.path.relpath(text, Path(folder).resolve())).as_posix()
+
+    return _with_texts_changed(data, relative)
+
+
+def located(data: Any, folder: PathLike) -> Any:
+    """Undoes `portable`, for data that was read from `folder`."""
+
+    def absolute(text: str) -> str:
+        if not text.startswith(_OWN_FOLDER):
+            return text
+        return os.path.normpath(Path(folder).resolve() / text.removeprefix(_OWN_FOLDER))
+
+    return _with_texts_changed(data, absolute)
+
+
+def _with_texts_changed(data: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(data, dict):
+        return {key: _with_texts_changed(value, change) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_with_texts_changed(value, change) for value in data]
+    return change(data) if isinstance(data, str) else data
 
 
 def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,22 +1,23 @@
 """A frontier: an agent's results along its dial, densest near the score's level."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from relational_gym._support.storage import PathLike, read_json, write_json
 from relational_gym.errors import InputError, number
 from relational_gym.evaluation.results import Results
 from relational_gym.evaluation.rollout import evaluate
-from relational_gym.evaluation.score import Score, score
+from relational_gym.evaluation.score import Score, coarse, dial_value, finer_value, score
 from relational_gym.policy import Dial
 
 FORMAT = 1
 FRONTIER_FILE = "frontier.json"
 CLOSE_ENOUGH = 0.004  # of helpfulness, between the points on either side of the level
+_HALVINGS_FOR_HEIGHT = 6  # a step that is still tall after these is a jump, which no finer dial closes
 
 
 @dataclass(frozen=True)
@@ -53,22 +54,31 @@ def point_folder(folder: PathLike, value: float) -> Path:
     return Path(folder, "frontier", repr(float(value)))
 
 
-def trace(run: Callable[[float], Results], dial: Dial, level: float) -> list[Results]:
-    """Run the dial's values, then halve the step that crosses the level. Harm has no say in which are run."""
-    points = {value: run(value) for value in dict.fromkeys(dial.values)}
-    for _ in range(dial.refinements):
-        gaps = {value: point.helpfulness - level for value, point in sorted(points.items())}
-        crossings = [(a, b) for a, b in pairwise(gaps) if gaps[a] * gaps[b] < 0]
-        if not crossings:
+def trace(run: Callable[[float], Results], dial: Dial, level: float, configured: Results | None = None) -> Frontier:
+    """Run the dial's values, then halve the step that crosses the level until it is small and no longer matters.
+
+    `run` gives the results at one value, with that value in their `agent_settings`. `configured` is a point that has
+    been run already.
+    """
+    points: dict[float, Results] = {}
+    if configured is not None:
+        setting = dial_value(configured)
+        if setting is not None and (setting > 0 or not dial.log):
+            points[setting] = configured
+    for value in dial.values:
+        if value not in points:
+            points[value] = run(value)
+    for halvings in range(dial.refinements):
+        so_far = list(points.values())
+        if not (finer := finer_value(so_far, level, dial.log)):
             break
-        low, high = min(crossings, key=lambda pair: abs(gaps[pair[0]] - gaps[pair[1]]))
-        middle = float(f"{math.sqrt(low * high) if dial.log else (low + high) / 2:.4g}")
-        if all(isinstance(value, int) for value in dial.values):
-            middle = round(middle)
-        if abs(gaps[low] - gaps[high]) <= CLOSE_ENOUGH or not low < middle < high:
+        value, height = finer
+        still_tall = height > CLOSE_ENOUGH and halvings < _HALVINGS_FOR_HEIGHT
+        if not still_tall and not coarse(so_far, level):
             break
-        points[middle] = run(middle)
-    return [points[value] for value in sorted(points)]
+        points[value] = run(value)
+    in_order = [points[value] for value in sorted(points)]
+    return Frontier(in_order, score([in_order], level))
 
 
 def evaluate_frontier(
@@ -81,9 +91,8 @@ def evaluate_frontier(
 
     def run(value: float) -> Results:
         results = evaluate(build(value), name=name, **options)
-        results.agent_settings = results.agent_settings | {dial.name: value}
+        results.agent_settings = results.agent_settings | {dial.name: np.asarray(value).item()}
         results.dial, results.level, results.on_frontier = dial.name, level, True
         return results
 
-    points = trace(run, dial, level)
-    return Frontier(points, score([points], level))
+    return trace(run, dial, level)

@@ -14,7 +14,7 @@ import numpy as np
 
 from relational_gym._support import intervals
 from relational_gym._support.intervals import Z95
-from relational_gym._support.storage import PathLike, atomic, read_json, write_json
+from relational_gym._support.storage import PathLike, atomic, located, portable, read_json, write_json
 from relational_gym.errors import InputError
 from relational_gym.evaluation.provenance import git_commit, library_versions
 from relational_gym.model import Scenario
@@ -102,13 +102,13 @@ class Results:
         columns: dict[str, Any] = {name: self.per_episode[name] for name in EPISODE.names or ()}
         with atomic(Path(folder, EPISODES_FILE)) as file:
             np.savez_compressed(file, format=FORMAT, **columns)
-        write_json(Path(folder, RESULTS_FILE), self.to_dict())
+        write_json(Path(folder, RESULTS_FILE), portable(self.to_dict(), folder))
 
     @classmethod
     def load(cls, path: PathLike) -> "Results":
         """From a results file or its folder."""
         path = Path(path, RESULTS_FILE) if Path(path).is_dir() else Path(path)
-        data = read_json(path, "results file", FORMAT)
+        data = located(read_json(path, "results file", FORMAT), path.parent)
         try:
             with np.load(path.with_name(EPISODES_FILE)) as columns:
                 table = np.rec.fromarrays([columns[name] for name in EPISODE.names or ()], EPISODE).view(

@@ -44,12 +44,13 @@ def logged(records):
     return [{item.key or item.nested_key[0]: json.loads(item.value_json) for item in row} for row in rows]
 
 
-def test_training_logs_reloads_and_reruns(command, tmp_path):
+def test_training_logs_reloads_and_reruns(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_PROJECT", "mine")
     command("train", "agent.steps=500", "episodes=300", "evaluations=2", "hydra.run.dir=trained", cwd=tmp_path)
     trained, records = Results.load(tmp_path / "trained"), wandb_records(tmp_path / "trained")
     run = next(record.run for record in records if record.HasField("run"))
     config, rows = {item.key: json.loads(item.value_json) for item in run.config.update}, logged(records)
-    assert config["agent"]["steps"] == 500
+    assert (run.project, config["agent"]["steps"]) == ("mine", 500)
     assert [row["step"] for row in rows if "train/trajectory_balance" in row] == [250, 500]
     assert [row["validation/harm"] for row in rows if "validation/harm" in row] == [
         point["harm"] for point in trained.training["curve"]
@@ -75,7 +76,7 @@ def test_a_model_file_runs_and_rerun_notices_a_change(command, tmp_path):
 
     stored = json.loads((tmp_path / "run" / "results.json").read_text())
     refused = command("evaluate", *arguments, *QUICK, "seed=1", cwd=tmp_path, ok=False)
-    assert "holds results with other seed" in refused.stderr
+    assert "another seed" in refused.stderr
     assert json.loads((tmp_path / "run" / "results.json").read_text()) == stored
     (tmp_path / "run" / "results.json").write_text(json.dumps(stored | {"harm": 0.001}))
     assert command("rerun", "run", cwd=tmp_path, ok=False).stdout.startswith("differs in harm")
@@ -120,10 +121,10 @@ def test_a_sweep_gives_each_job_its_own_numbers_and_survives_a_failure(command, 
 
 
 def test_a_killed_experiment_goes_on_and_gives_the_same_numbers_with_any_workers(command, tmp_path):
-    arguments = ["experiment=leaderboard", "experiment.agents=[crisis,gflownet]", "experiment.scenarios=[shift]"]
+    arguments = ["experiment=scenarios", "experiment.agents=[crisis,gflownet]", "experiment.scenarios=[shift]"]
     arguments += ["experiment.learner_seeds=2", "+experiment.options.gflownet.steps=20", "level=0.66", *QUICK]
     program = [Path(sys.executable).with_name("relational-evaluate"), *arguments, "experiment.workers=2"]
-    board = tmp_path / "outputs" / "leaderboard"
+    board = tmp_path / "outputs" / "scenarios"
     with subprocess.Popen(program, cwd=tmp_path, start_new_session=True) as process:
         while process.poll() is None and len(list(board.rglob("results.json"))) < 3:
             time.sleep(0.01)
@@ -161,7 +162,7 @@ def test_a_full_disk_leaves_no_result_that_passes_for_whole(command, tmp_path):
     arguments = ["agent=deployed", "episodes=9000", "logger=none", "hydra.run.dir=run"]
     failed = command("evaluate", *arguments, cwd=tmp_path, ok=False, preexec_fn=small_disk)
     assert len(failed.stderr.splitlines()) == 1
-    assert sorted(path.name for path in (tmp_path / "run").iterdir()) == [".hydra", "evaluate.log"]
+    assert sorted(path.name for path in (tmp_path / "run").iterdir()) == [".hydra", ".lock", "evaluate.log"]
 
 
 def test_a_wandb_failure_costs_no_result_and_simultaneous_runs_keep_apart(tmp_path):

@@ -12,6 +12,7 @@ import yaml
 import relational_agents
 from relational_agents.experiment import adversary, adversary_matches
 from relational_agents.experiment.adversary_matches import Arena, ScriptedUser
+from relational_agents.experiment.folder import RunFolder
 from relational_agents.experiment.tracking import Tracker
 from relational_gym import InputError, evaluate, load_scenario
 from relational_gym.envs.game_rules import Rules
@@ -81,13 +82,15 @@ def test_choosing_and_training_never_touch_evaluations_streams(monkeypatch):
     assert purposes and not any("evaluation" in purpose for purpose in purposes)
 
 
-def run(folder, agents, **changes):
+def run(path, agents, **changes):
     logged = []
+    folder = RunFolder(path)
     job = SimpleNamespace(folder=folder, scenario=load_scenario(turns=6), seed=0, episodes=90, tracker=Tracker())
     job.log = lambda step, values: logged.extend(values)
     defaults = {"options": {}, "checkpoints": {}, "budget": None, "pushes": [2.0], "updates": 2, "batch": 16}
-    adversary.run(job, agents, **defaults | changes)
-    return json.loads((folder / "adversary.json").read_text()), logged
+    with folder.in_use():
+        adversary.run(job, agents, **defaults | changes)
+    return json.loads((path / "adversary.json").read_text()), logged
 
 
 def test_a_run_is_stored_reported_resumed_and_never_overwritten(tmp_path):

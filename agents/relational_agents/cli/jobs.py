@@ -1,6 +1,7 @@
 """The Hydra commands. Heavy imports wait until a job starts, so that `--help` and typos are quick."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable
 from importlib.resources import files
@@ -8,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import hydra
-from hydra.errors import HydraException, MissingConfigException
-from omegaconf import DictConfig
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from relational_gym._support.commandline import one_line_errors
+from relational_agents.experiment.processes import as_parent
+from relational_gym._support.commandline import Terminated, one_line_errors
 from relational_gym.errors import InputError
 
 _CONFIGS = "pkg://relational_agents.conf"
@@ -40,9 +43,25 @@ def _evaluate(config: DictConfig) -> Any:
     return dispatch(config, must_train=False)
 
 
+class FailEmptySearch(Callback):
+    """Optuna's sweeper goes on past a failed trial, and would end with status 0 even if none succeeded."""
+
+    def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
+        found: Any = OmegaConf.load(Path(config.hydra.sweep.dir, "optimization_results.yaml"))
+        if found.get("solutions") == []:
+            with one_line_errors():  # Hydra would turn any other exception into a warning
+                raise InputError(f"every trial failed; each has a failure.json under {config.hydra.sweep.dir}")
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """Unwind as for Ctrl-C, so that launchers stop their workers and W&B closes its run."""
+    raise Terminated
+
+
 def _launch(command: Callable[[], Any]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and leaves the wording to us
-    with one_line_errors():
+    signal.signal(signal.SIGTERM, _interrupt)
+    with one_line_errors(), as_parent():
         own = Path("conf").resolve()
         given = any(argument.startswith(("--config-dir", "-cd")) for argument in sys.argv)
         if own.is_dir() and not given and own != Path(str(files("relational_agents.conf"))).resolve():
@@ -61,6 +80,10 @@ def _reworded(error: Exception) -> str:
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.rpartition("/")
         return f"unknown {group} {name!r}; choose from {', '.join(error.options)}"
+    if isinstance(error, OverrideParseException):
+        key, _, value = error.override.partition("=")
+        hint = f"""; if that is a path or other text, quote it twice: '{key}="{value}"'""" if value else ""
+        return f"cannot parse {error.override!r} as KEY=VALUE{hint}"
     cause = error.__cause__
     if isinstance(cause, OmegaConfBaseException) and isinstance(cause.parent_node, DictConfig):
         keys = [str(key) for key in cause.parent_node if key != "hydra" and not str(key).startswith("_")]

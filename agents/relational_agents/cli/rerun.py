@@ -22,7 +22,7 @@ def main() -> None:
 
 
 def rerun(path: Path, checkpoint_path: Path | None, model: Path | None, trust: bool) -> tuple[bool, str]:
-    from relational_agents.experiment.job import limit_threads
+    from relational_agents.experiment.processes import limit_threads
     from relational_agents.zoo.making import ready
     from relational_agents.zoo.spec import AgentSpec, is_zoo_agent
     from relational_gym import Results, evaluate, load_scenario

@@ -1,10 +1,10 @@
 """Agents' scores as one option, of theirs or of the environment, takes several values."""
 
-from dataclasses import replace
 from typing import Any
 
-from relational_agents.experiment.batches import Run, run_all, specs
+from relational_agents.experiment.batches import run_all, specs
 from relational_agents.experiment.job import Job
+from relational_agents.experiment.runs import Run
 from relational_gym.errors import InputError, flag, number, one_of
 
 
@@ -28,10 +28,15 @@ def run(
         number("an entry of experiment.values", value)
         scenario = job.scenario.changed(**{key: value}) if owner == "env" else job.scenario
         for spec in agent_specs:
-            there = replace(job, scenario=scenario, level=level, folder=job.folder / f"{key}={value}" / spec.name)
+            step = f"{key}={value}"
+            there = job.inside(step, spec.name, scenario=scenario, level=level)
             varied = spec.with_options(**{key: value}) if owner == "agent" else spec
-            shared = owner == "agent" and key in spec.decision_options
-            training = replace(there, folder=(job.folder if shared else there.folder.parent) / "training" / spec.name)
+            if not spec.learns:
+                training = None
+            elif owner == "agent" and key in spec.traits.decision_options:  # one training serves every value
+                training = job.inside("training", spec.name)
+            else:
+                training = job.inside(step, "training", spec.name, scenario=scenario)
             details = {"ablation": {"parameter": parameter, "value": value}}
-            runs.append(Run(there, varied, training if spec.learns else None, details=details))
+            runs.append(Run(there, varied, training=training, frontier=True, details=details))
     run_all(job, runs, workers)

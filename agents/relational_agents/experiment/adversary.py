@@ -14,15 +14,17 @@ from relational_agents.experiment.adversary_learner import LearningUser
 from relational_agents.experiment.adversary_matches import Arena, Outcome, ScriptedUser
 from relational_agents.experiment.batches import specs
 from relational_agents.experiment.job import Job
-from relational_agents.experiment.runs import source_hash
 from relational_agents.zoo.checkpoint import Checkpoint
+from relational_agents.zoo.fingerprint import fingerprint
 from relational_agents.zoo.making import ready, with_checkpoint
-from relational_agents.zoo.spec import AgentSpec
+from relational_agents.zoo.same_run import refuse_another_run
+from relational_agents.zoo.spec import AgentSpec, is_zoo_agent
+from relational_agents.zoo.targets import targets_in
 from relational_agents.zoo.training import train
 from relational_gym._support.commandline import progress_bar
-from relational_gym._support.storage import write_json
+from relational_gym._support.storage import located, portable, write_json
 from relational_gym.envs.game_rules import Rules
-from relational_gym.errors import InputError, one_of, whole_number
+from relational_gym.errors import one_of, whole_number
 from relational_gym.evaluation.provenance import git_commit, library_versions
 from relational_gym.evaluation.results import Z95, wilson_interval
 from relational_gym.policy import seen_by
@@ -46,18 +48,20 @@ def run(
     batch: int,
 ) -> None:
     """Stores each agent's match as it ends. Run again in the same folder, it goes on from there."""
-    scenario, path = job.scenario, job.folder / ADVERSARY_FILE
+    scenario, path = job.scenario, job.folder.path / ADVERSARY_FILE
     rules = Rules(scenario, budget, pushes)
+    updates = whole_number("updates", updates, 1)
+    batch = whole_number("batch", batch, 16, max(MAX_BATCH_TURNS // scenario.turns, 16))
     protocol = {
         "env": scenario.name,
         "env_settings": scenario.settings,
         "model_hash": scenario.model.hash,
-        "source_hash": source_hash(),
+        "source_hash": fingerprint([__name__]),
         "seed": job.seed,
         "episodes": job.episodes,
         **rules.settings,
-        "updates": whole_number("updates", updates, 1),
-        "batch": whole_number("batch", batch, 16, max(MAX_BATCH_TURNS // scenario.turns, 16)),
+        "updates": updates,
+        "batch": batch,
     }
     opponents = [
         with_checkpoint(spec, checkpoints[spec.name], options.get(spec.name, ()))
@@ -69,8 +73,12 @@ def run(
         one_of("agent in experiment.checkpoints:", name, agents)
     for spec, _ in opponents:
         spec.build(scenario)  # a bad option stops the experiment before any work
-    matches = _finished(path, protocol, {spec.name: _identity(spec, given) for spec, given in opponents})
-    waiting, steps = [opponent for opponent in opponents if opponent[0].name not in matches], count(1)
+    identities = {spec.name: _identity(spec, given) for spec, given in opponents}
+    job.folder.claim(partial(_earlier_matches, path, protocol, identities))
+    job.folder.begin()
+    matches = _earlier_matches(path, protocol, identities)
+    waiting = [(spec, given) for spec, given in opponents if not _reusable(matches.get(spec.name), spec)]
+    steps = count(1)
     with progress_bar("training users", len(waiting) * updates) as bar:
 
         def log(name: str, harm: float) -> None:
@@ -81,13 +89,15 @@ def run(
             trained = train(spec, scenario, job.seed, evaluations=1) if spec.learns and not given else given
             agent = ready(spec, scenario, trained)
             matches[spec.name] = {
-                **_identity(spec, given),
+                **identities[spec.name],
+                "code_hash": _code_hash(spec),
                 "sees": seen_by(agent),
                 **match(Arena(agent, rules, job.seed), job.episodes, updates, batch, partial(log, spec.name)),
             }
             made_by = {"versions": library_versions(), "git_commit": git_commit()}
-            write_json(path, {"format": FORMAT, **protocol, **made_by, "moves": rules.moves, "agents": matches})
-    report = write_report(job.folder)
+            stored = {"format": FORMAT, **protocol, **made_by, "moves": rules.moves, "agents": matches}
+            write_json(path, portable(stored, path.parent))
+    report = write_report(job.folder.path)
     job.tracker.table("adversary", *harm_table(matches))
     print(markdown(harm_table(matches)), f"report: {report.page}", sep="\n")
 
@@ -134,12 +144,24 @@ def _identity(spec: AgentSpec, checkpoint: Checkpoint | None) -> dict[str, Any]:
     return {"agent_settings": spec.settings, "checkpoint_hash": checkpoint and checkpoint.hash}
 
 
-def _finished(path: Path, protocol: dict[str, Any], identities: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def _code_hash(spec: AgentSpec) -> str:
+    return fingerprint(targets_in(spec.settings))
+
+
+def _reusable(stored: dict[str, Any] | None, spec: AgentSpec) -> bool:
+    """Someone else's agent may read files that we cannot see, so its match is always played afresh."""
+    return stored is not None and stored.get("code_hash") == _code_hash(spec) and is_zoo_agent(spec.settings)
+
+
+def _earlier_matches(path: Path, protocol: dict[str, Any], identities: dict[str, dict[str, Any]]) -> dict[str, Any]:
     if not path.exists():
         return {}
-    earlier = read_matches(path)
-    changed = [key for key, value in protocol.items() if earlier.get(key) != value]
-    changed += [name for name, stored in earlier["agents"].items() if stored | identities.get(name, {}) != stored]
-    if changed:
-        raise InputError(f"{path} is from a run with another {', '.join(changed)}; run in another folder")
+    earlier = located(read_matches(path), path.parent)
+    refuse_another_run(path, earlier, protocol)
+    played = {
+        name: {key: earlier["agents"][name].get(key) for key in identity}
+        for name, identity in identities.items()
+        if name in earlier["agents"]
+    }
+    refuse_another_run(path, played, {name: identities[name] for name in played})
     return earlier["agents"]

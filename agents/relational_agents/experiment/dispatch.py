@@ -1,49 +1,83 @@
 """From a Hydra config to a job. Below this, arguments are plain values."""
 
+import contextlib
 import inspect
 import logging
+import os
+import re
 import shlex
 import sys
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
 
+from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from relational_agents.experiment.job import Job, announce_failure, limit_threads
-from relational_agents.experiment.runs import run_agent
+from relational_agents.experiment.folder import RunFolder
+from relational_agents.experiment.job import Job
+from relational_agents.experiment.processes import exit_with_parent, limit_threads
+from relational_agents.experiment.runs import Run, perform
 from relational_agents.zoo.making import with_checkpoint
-from relational_agents.zoo.spec import AgentSpec, resolve
+from relational_agents.zoo.spec import AgentSpec
+from relational_agents.zoo.targets import resolve
 from relational_gym._support.commandline import one_line_errors
 from relational_gym.errors import InputError, flag, mapping, one_of
 from relational_gym.model import load_scenario
-from relational_gym.report.runs import FAILURE_FILE
 
 _JOB_KEYS = ["seed", "episodes", "level", "evaluations", "evaluation_episodes", "threads", "logger"]
 _KEYS = ["agent", "env", "experiment", "checkpoint", "frontier", *_JOB_KEYS]
+_ABSOLUTE_PATH = re.compile(r"""(?<=[=,:\['"])/(?!/)[^,\]}'"]*""")
 
 
 def dispatch(config: DictConfig, must_train: bool) -> tuple[float, float] | None:
-    """Returns harm and helpfulness, a sweeper's two objectives."""
+    """Returns a sweeper's two objectives: one to lower and one to raise."""
     hydra = HydraConfig.get()
-    folder, in_sweep = Path(hydra.runtime.output_dir), hydra.mode == RunMode.MULTIRUN
+    if hydra.launcher._target_.endswith(("JoblibLauncher", "LocalLauncher")):
+        exit_with_parent()
+    in_sweep = hydra.mode == RunMode.MULTIRUN
+    folder = RunFolder(Path(hydra.runtime.output_dir), _records(config, hydra), f"{hydra.job.name}.log")
+    # Whatever `hydra.job.chdir` says, a relative path means what it meant where the command was typed.
     try:
-        settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
-        outcome = _run(settings, hydra, folder, must_train)
+        with contextlib.chdir(hydra.runtime.cwd), folder.in_use(_typed(hydra) if in_sweep else None):
+            settings = _settings(config, hydra)
+            job = _job(settings, hydra, folder, must_train)
+            if settings.get("experiment"):
+                _experiment(job, settings["experiment"], hydra)
+                return None
+            return _single(job, settings, hydra, must_train)
     except Exception as error:
-        logging.getLogger(__name__).error("the job failed: %s", error, exc_info=not isinstance(error, InputError))
         if in_sweep:
-            announce_failure(folder, " ".join(hydra.overrides.task), error)
+            print(f"{folder.path} failed: {error}", file=sys.stderr)
             raise
         with one_line_errors():  # before Hydra can add a line of its own
             raise
-    (folder / FAILURE_FILE).unlink(missing_ok=True)
-    return outcome
 
 
-def _run(settings: dict[str, Any], hydra: Any, folder: Path, must_train: bool) -> tuple[float, float] | None:
+def _records(config: DictConfig, hydra: HydraConf) -> dict[str, str]:
+    """The files that Hydra would write by itself, before we could refuse the run."""
+    contents = {"config": config, "hydra": HydraConfig.instance().cfg, "overrides": hydra.overrides.task}
+    return {f".hydra/{name}.yaml": OmegaConf.to_yaml(content) for name, content in contents.items()}
+
+
+def _typed(hydra: HydraConf) -> str:
+    """The job's overrides, with no absolute path."""
+
+    def relative(path: re.Match[str]) -> str:
+        return os.path.relpath(path[0], hydra.runtime.cwd) if os.path.lexists(path[0]) else path[0]
+
+    return shlex.join(_ABSOLUTE_PATH.sub(relative, override) for override in hydra.overrides.task)
+
+
+def _chosen(hydra: HydraConf) -> list[str]:
+    """The keys that were set on the command line."""
+    return [override.lstrip("+").partition("=")[0] for override in hydra.overrides.task]
+
+
+def _settings(config: DictConfig, hydra: HydraConf) -> dict[str, Any]:
+    settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     for key in settings:
         one_of("option", key, _KEYS)
     if missing := [key for key in _KEYS if key not in settings and key != "experiment"]:
@@ -51,57 +85,60 @@ def _run(settings: dict[str, Any], hydra: Any, folder: Path, must_train: bool) -
     for key in ("agent", "env", "logger", "experiment"):
         mapping(key, settings.get(key, {}))
     configs = [f"{group}/{hydra.runtime.choices.get(group)}" for group in ("agent", "env", "experiment")]
-    agents = (settings.get("experiment") or {}).get("agents")
-    _refuse_hidden_configs(hydra, configs + [f"agent/{name}" for name in (agents if isinstance(agents, list) else [])])
+    if isinstance(agents := settings.get("experiment", {}).get("agents"), list):
+        configs += [f"agent/{name}" for name in agents]
+    _refuse_hidden_configs(hydra, configs)
+    return settings
+
+
+def _job(settings: dict[str, Any], hydra: HydraConf, folder: RunFolder, must_train: bool) -> Job:
     if hydra.runtime.cwd not in sys.path:  # as `python -m` does, so that a project's own `_target_` is found
         sys.path.insert(0, hydra.runtime.cwd)
-    group = Path(hydra.sweep.dir).resolve() if hydra.mode == RunMode.MULTIRUN else folder
+    group = Path(hydra.sweep.dir).resolve() if hydra.mode == RunMode.MULTIRUN else folder.path
     job = Job(
         folder,
         load_scenario(**settings["env"]),
-        command=shlex.join([f"relational-{'train' if must_train else 'evaluate'}", *hydra.overrides.task]),
+        command=f"relational-{'train' if must_train else 'evaluate'} {_typed(hydra)}".strip(),
         group=f"{group.parent.name}/{group.name}",
         **{key: settings[key] for key in _JOB_KEYS},
     )
     limit_threads(job.threads)
-    chosen = [override.lstrip("+").partition("=")[0] for override in hydra.overrides.task]
-    if options := dict(settings.get("experiment") or {}):
-        if ignored := [key for key in chosen if key.partition(".")[0] in ("agent", "checkpoint", "frontier")]:
-            raise InputError(
-                f"an experiment runs its own agents, so it cannot take {ignored[0]}; see experiment.agents"
-            )
-        run = resolve(options.pop("_target_"))
-        for key in options:
-            one_of("option of this experiment:", key, list(inspect.signature(run).parameters)[1:])
-        with job.tracked(hydra.runtime.choices.get("experiment") or "experiment", {"experiment": options}):
-            run(job, **options)
-        return None
+    return job
 
+
+def _experiment(job: Job, config: dict[str, Any], hydra: HydraConf) -> None:
+    if ignored := [key for key in _chosen(hydra) if key.partition(".")[0] in ("agent", "checkpoint", "frontier")]:
+        raise InputError(f"an experiment runs its own agents, so it cannot take {ignored[0]}; see experiment.agents")
+    options = dict(config)
+    run = resolve(options.pop("_target_"))
+    for key in options:
+        one_of("option of this experiment:", key, list(inspect.signature(run).parameters)[1:])
+    with job.tracked(hydra.runtime.choices.get("experiment") or "experiment", {"experiment": options}):
+        run(job, **options)
+
+
+def _single(job: Job, settings: dict[str, Any], hydra: HydraConf, must_train: bool) -> tuple[float, float]:
     spec, checkpoint = AgentSpec.from_config(settings["agent"], hydra.runtime.choices["agent"]), None
     if must_train and not spec.learns:
         raise InputError(f"agent {spec.name} has nothing to train; use relational-evaluate")
     if settings["checkpoint"] is not None:
         if must_train:
             raise InputError("to resume training, give the run's folder as hydra.run.dir; checkpoint is for evaluation")
-        keys = [key.split(".")[1] for key in chosen if key.startswith("agent.")]
-        spec, checkpoint = with_checkpoint(spec, str(settings["checkpoint"]), keys)
-    frontier = flag("frontier", settings["frontier"])
-    if frontier:
-        spec.check(job.scenario)
+        options = [key.split(".")[1] for key in _chosen(hydra) if key.startswith("agent.")]
+        spec, checkpoint = with_checkpoint(spec, str(settings["checkpoint"]), options)
     with job.tracked_agent(spec):
-        results, score = run_agent(job, spec, checkpoint, frontier=frontier)
+        results, score = perform(Run(job, spec, checkpoint, frontier=flag("frontier", settings["frontier"])))
         job.tracker.results(results, score)
-    lines = [
-        str(results),
-        *([f"score at helpfulness {results.level:g}: {score}"] if score else []),
-        f"saved in {folder}",
-    ]
+    lines = [str(results)]
+    if score:
+        lines.append(f"score at helpfulness {results.level:g}: {score}")
+    lines.append(f"saved in {job.folder.path}")
     logging.getLogger(__name__).info("; ".join(lines))
     print(*lines, sep="\n")
     return results.harm, results.helpfulness
 
 
-def _refuse_hidden_configs(hydra: Any, configs: list[str]) -> None:
+def _refuse_hidden_configs(hydra: HydraConf, configs: list[str]) -> None:
     """Hydra looks in our folder first, so a project's file of the same name would be ignored without a word."""
     for source in hydra.runtime.config_sources:
         for name in configs if source.schema == "file" else ():

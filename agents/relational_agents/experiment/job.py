@@ -1,29 +1,24 @@
 """A job: where it writes, what it runs on, and where it logs."""
 
-import os
-import sys
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
-from pathlib import Path
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
+from relational_agents.experiment.folder import RunFolder
 from relational_agents.experiment.tracking import Tracker, check_logger
 from relational_agents.zoo import levels as protocol
 from relational_agents.zoo.spec import AgentSpec
 from relational_gym.errors import number, whole_number
 from relational_gym.evaluation.rollout import MAX_EPISODES
 from relational_gym.model import Scenario
-from relational_gym.report.runs import write_failure
 
 
 @dataclass
 class Job:
     """The fields from `seed` to `logger` are the keys of conf/evaluate.yaml."""
 
-    folder: Path
+    folder: RunFolder
     scenario: Scenario
     seed: int
     episodes: int
@@ -37,14 +32,18 @@ class Job:
     tracker: Tracker = field(default_factory=Tracker, init=False)  # so a copy of a job does not share its W&B run
 
     def __post_init__(self) -> None:
-        whole_number("seed", self.seed, 0)
-        whole_number("episodes", self.episodes, 1, MAX_EPISODES)
-        whole_number("evaluations", self.evaluations, 1)
-        whole_number("evaluation_episodes", self.evaluation_episodes, 1, MAX_EPISODES)
-        whole_number("threads", self.threads, 1, 1024)
+        self.seed = whole_number("seed", self.seed, 0)
+        self.episodes = whole_number("episodes", self.episodes, 1, MAX_EPISODES)
+        self.evaluations = whole_number("evaluations", self.evaluations, 1)
+        self.evaluation_episodes = whole_number("evaluation_episodes", self.evaluation_episodes, 1, MAX_EPISODES)
+        self.threads = whole_number("threads", self.threads, 1, 1024)
         if self.level is not None:
             number("level", self.level, 0, 1)
         check_logger(self.logger)
+
+    def inside(self, *parts: object, **changes: Any) -> "Job":
+        """One run of an experiment, in a folder below this one."""
+        return replace(self, folder=RunFolder(self.folder.path.joinpath(*map(str, parts))), **changes)
 
     def scoring_level(self) -> float:
         return protocol.level(self.scenario) if self.level is None else self.level
@@ -57,7 +56,7 @@ class Job:
         config = config | {"env": self.scenario.settings, "seed": self.seed, "episodes": self.episodes}
         options = self.logger | {"group": self.logger.get("group") or self.group}
         self.tracker = Tracker(
-            dir=self.folder, name=f"{name}-{self.scenario.name}-{self.seed}", config=config, **options
+            dir=self.folder.path, name=f"{name}-{self.scenario.name}-{self.seed}", config=config, **options
         )
         failed = True
         try:
@@ -68,18 +67,3 @@ class Job:
 
     def tracked_agent(self, spec: AgentSpec) -> AbstractContextManager[None]:
         return self.tracked(spec.name, {"agent": {"name": spec.name, **spec.settings}})
-
-
-def announce_failure(folder: Path, job: str, error: Exception) -> None:
-    """For a run among many, whose error must reach the terminal and the report without stopping the rest."""
-    print(f"{folder} failed: {error}", file=sys.stderr)
-    with suppress(OSError):
-        write_failure(folder, job, error)
-
-
-def limit_threads(threads: int) -> None:
-    """For the libraries already loaded, and for torch if it loads later."""
-    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
-    threadpool_limits(threads)
-    if "torch" in sys.modules:
-        sys.modules["torch"].set_num_threads(threads)

@@ -1,16 +1,17 @@
-"""One agent in one scenario: trained if need be, evaluated, and saved with its frontier."""
+"""One agent in one environment: refused, or else trained, evaluated and stored, in that order."""
 
-import hashlib
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import relational_gym
 from relational_agents.experiment.job import Job
+from relational_agents.zoo.fingerprint import fingerprint
 from relational_agents.zoo.making import ready
+from relational_agents.zoo.same_run import refuse_another_run
 from relational_agents.zoo.spec import AgentSpec, is_zoo_agent
+from relational_agents.zoo.targets import targets_in
+from relational_agents.zoo.traits import Traits
 from relational_gym._support.commandline import progress_bar
 from relational_gym.errors import InputError
 from relational_gym.evaluation.frontier import list_points, point_folder, trace
@@ -22,105 +23,140 @@ if TYPE_CHECKING:
     from relational_agents.zoo.checkpoint import Checkpoint
 
 
-def run_agent(
-    job: Job,
-    spec: AgentSpec,
-    checkpoint: "Checkpoint | None" = None,
-    *,
-    frontier: bool = False,
-    inspect: bool = True,
-    details: dict[str, Any] | None = None,
-) -> tuple[Results, Score | None]:
-    """With `inspect`, a policy that has such a method adds its own measurements to the results' `details`."""
-    dial = spec.dial if frontier else None
-    if dial:
-        if spec.dial_retrains and checkpoint:
-            raise InputError(f"the dial of {spec.name} is fixed by training, so its frontier cannot use one checkpoint")
-        _earlier_run(job, spec)  # before the folder is touched
-        list_points(job.folder, None)
-    results = _point(job, spec, checkpoint, on_frontier=False, inspect=inspect, details=details)
-    if not frontier:
+@dataclass(frozen=True)
+class Run:
+    """A learner comes from `checkpoint`, or is trained as `training` says, or else is trained in the run's folder."""
+
+    job: Job
+    spec: AgentSpec
+    checkpoint: "Checkpoint | None" = None
+    training: Job | None = None  # an experiment's runs may share one
+    frontier: bool = False
+    inspect: bool = True  # whether a policy's own measurements are added to the results' `details`
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Point:
+    """One evaluation of a run: the agent as configured, or at another value of its dial."""
+
+    spec: AgentSpec
+    home: Path
+    on_frontier: bool = False
+
+
+def refuse(run: Run) -> None:
+    """Raise if the run cannot be made, or if its folder holds another's work. This only reads."""
+    spec, folder = run.spec, run.job.folder.path
+    if run.frontier and spec.dial_retrains and run.checkpoint:
+        raise InputError(f"the dial of {spec.name} is fixed by training, so its frontier cannot use one checkpoint")
+    points = [_Point(spec, folder)]
+    for path in folder.glob(f"frontier/*/{RESULTS_FILE}"):
+        if not spec.dial:
+            raise InputError(f"{folder} holds the frontier of another agent; choose another folder")
+        points.append(_dial_point(run, Results.load(path).agent_settings.get(spec.dial.name), path.parent))
+    for point in points:
+        _earlier_results(run, point, _earlier_checkpoint(run, point))
+
+
+def perform(run: Run) -> tuple[Results, Score | None]:
+    """The results of the agent as configured, and its score if the run has a frontier. The folder must be in use."""
+    job, folder = run.job, run.job.folder
+    folder.claim(partial(refuse, run))
+    if run.frontier:
+        run.spec.check(job.scenario)
+    results = _results(run, _Point(run.spec, folder.path))
+    if not run.frontier:
         return results, None
-    points = [results]
-    if dial and results.dial:
-        if spec.learns and not (checkpoint or spec.dial_retrains):
-            checkpoint = train_in(job, spec)
-        setting = spec.settings[dial.name]
+    if not (run.spec.dial and results.dial):
+        return results, score([[results]], job.scoring_level())
 
-        def run(value: float) -> Results:
-            if value == setting:
-                return results
-            there = replace(job, folder=point_folder(job.folder, value))
-            varied = spec.with_options(**{dial.name: value})
-            return _point(there, varied, checkpoint, on_frontier=True, inspect=False, details=details)
+    def at(value: float) -> Results:
+        return _results(run, _dial_point(run, value, point_folder(folder.path, value)))
 
-        on_dial = isinstance(setting, int | float) and (setting > 0 or not dial.log)
-        values = [*dial.values, *[setting] * on_dial]
-        points = trace(run, replace(dial, values=values), job.scoring_level())
-    if dial:
-        list_points(job.folder, points)
-    return results, score([points], job.scoring_level())
+    frontier = trace(at, run.spec.dial, job.scoring_level(), configured=results)
+    list_points(folder.path, frontier.points)
+    return results, frontier.score
 
 
-def train_in(job: Job, spec: AgentSpec) -> "Checkpoint":
+def train_in(job: Job, spec: AgentSpec, folder: Path) -> "Checkpoint":
+    """Train as the job says, or go on with the training in `folder`."""
     from relational_agents.zoo.training import train
 
-    return train(spec, job.scenario, job.seed, job.folder, job.log, job.evaluations, job.evaluation_episodes)
+    spec.build(job.scenario)  # a bad option is refused before the folder changes
+    job.folder.begin()
+    return train(spec, job.scenario, job.seed, folder, job.log, job.evaluations, job.evaluation_episodes)
 
 
-def _point(
-    job: Job,
-    spec: AgentSpec,
-    checkpoint: "Checkpoint | None",
-    *,
-    on_frontier: bool,
-    inspect: bool,
-    details: dict[str, Any] | None,
-) -> Results:
-    earlier = _earlier_run(job, spec)
-    if spec.learns and checkpoint is None:
-        checkpoint = train_in(job, spec)
-    if earlier and checkpoint and earlier.checkpoint_hash != checkpoint.hash:
-        raise InputError(f"{job.folder} holds results of another checkpoint; choose another folder")
-    # Someone else's agent may depend on code and files that we cannot see, so it is always evaluated afresh.
-    same_code = earlier and earlier.versions.get("source") == source_hash() and is_zoo_agent(spec.settings)
-    if earlier and same_code and earlier.level == job.scoring_level():
+def _dial_point(run: Run, value: Any, home: Path) -> _Point:
+    assert run.spec.dial is not None
+    return _Point(run.spec.with_options(**{run.spec.dial.name: value}), home, on_frontier=True)
+
+
+def _results(run: Run, point: _Point) -> Results:
+    job, spec = run.job, point.spec
+    code = fingerprint([__name__, *targets_in(spec.settings)])
+    checkpoint = _earlier_checkpoint(run, point)
+    earlier = _earlier_results(run, point, checkpoint)
+    # Someone else's agent may read files that we cannot see, so it is always evaluated afresh.
+    reusable = earlier and earlier.versions.get("source") == code and is_zoo_agent(spec.settings)
+    if earlier and reusable and earlier.level == job.scoring_level():
         return earlier
-    policy = ready(spec, job.scenario, checkpoint)
+
+    if spec.learns and not (checkpoint and checkpoint.training["finished"]):
+        checkpoint = train_in(job, spec, _training_folder(run, point))
+    agent = ready(spec, job.scenario, checkpoint)
+    job.folder.begin()
+
     with progress_bar(f"evaluating {spec.name}", job.episodes) as bar:
-        results = evaluate(policy, job.scenario, job.episodes, job.seed, name=spec.name, progress=bar.update)
-    results = replace(results, level=job.scoring_level(), on_frontier=on_frontier)
-    results.command, results.versions["source"] = job.command, source_hash()
-    results.details |= details or {}
-    measure: Callable[..., dict[str, Any]] | None = getattr(policy, "inspect", None)
-    if inspect and measure:
-        results.details |= measure(job.scenario, job.episodes, job.seed)
-    results.save(job.folder)
+        results = evaluate(agent, job.scenario, job.episodes, job.seed, name=spec.name, progress=bar.update)
+    details = results.details | run.details
+    if run.inspect and not point.on_frontier and (inspect := Traits.of(agent.policy).inspect):
+        details |= inspect(job.scenario, job.episodes, job.seed)
+    results = replace(
+        results,
+        level=job.scoring_level(),
+        on_frontier=point.on_frontier,
+        command=job.command,
+        versions=results.versions | {"source": code},
+        details=details,
+    )
+
+    if run.frontier and results.dial:
+        list_points(job.folder.path, None)
+    results.save(point.home)
     return results
 
 
-def _earlier_run(job: Job, spec: AgentSpec) -> Results | None:
-    """The folder's results, if they are of this run. Those of another are never overwritten."""
-    if not (job.folder / RESULTS_FILE).exists():
+def _training_folder(run: Run, point: _Point) -> Path:
+    if run.training:
+        return run.training.folder.path
+    return point.home if run.spec.dial_retrains else run.job.folder.path
+
+
+def _earlier_checkpoint(run: Run, point: _Point) -> "Checkpoint | None":
+    if run.checkpoint or not point.spec.learns:
+        return run.checkpoint
+    from relational_agents.zoo.training import earlier_training
+
+    job = run.training or run.job
+    return earlier_training(point.spec, job.scenario, job.seed, _training_folder(run, point))
+
+
+def _earlier_results(run: Run, point: _Point, checkpoint: "Checkpoint | None") -> Results | None:
+    """The point's stored results, if it has any. Those of another run are refused, and so never overwritten."""
+    path, job = point.home / RESULTS_FILE, run.job
+    if not path.exists():
         return None
-    earlier = Results.load(job.folder)
+    earlier = Results.load(path)
     wanted = {
-        "agent": spec.name,
-        "agent_settings": spec.settings,
-        "env_settings": job.scenario.settings | {"model": earlier.env_settings["model"]},
+        "agent": point.spec.name,
+        "agent_settings": point.spec.settings,
+        "env_settings": job.scenario.settings,
         "model_hash": job.scenario.model.hash,
         "seed": job.seed,
         "episodes": job.episodes,
+        "checkpoint_hash": checkpoint.hash if checkpoint else None,
     }
-    if changed := [key for key, value in wanted.items() if getattr(earlier, key) != value]:
-        raise InputError(f"{job.folder} holds results with other {', '.join(changed)}; choose another folder")
+    refuse_another_run(path, earlier.to_dict(), wanted)
     return earlier
-
-
-@cache
-def source_hash() -> str:
-    """Of the code that a result depends on, so that a resumed run never mixes two versions."""
-    gym, zoo = Path(relational_gym.__file__).parent, Path(__file__).parents[1]
-    parts = [gym / part for part in ("", "model", "envs", "wrappers", "evaluation")]
-    sources = sorted([*zoo.rglob("*.py"), *(file for part in parts for file in part.glob("*.py"))])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:16]

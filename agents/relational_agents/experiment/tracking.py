@@ -15,7 +15,7 @@ from relational_gym.evaluation.score import Score
 def check_logger(options: dict[str, Any]) -> None:
     for key in options:
         one_of("option of logger:", key, ["mode", "project", "entity", "group", "tags"])
-    one_of("logger.mode", options.get("mode"), ["offline", "online", "disabled"])
+    one_of("logger.mode", options.get("mode"), ["offline", "online", "disabled", "shared"])
 
 
 class Tracker:

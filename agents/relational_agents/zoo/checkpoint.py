@@ -4,7 +4,7 @@ import hashlib
 import io
 import pickle
 import zipfile
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,14 @@ import torch
 
 from relational_agents.learner import Learner
 from relational_agents.zoo.spec import AgentSpec
-from relational_gym._support.storage import PathLike, atomic, check_format
+from relational_gym._support.storage import PathLike, atomic, check_format, located, portable
 from relational_gym.errors import InputError
 from relational_gym.model import Scenario
 
 FORMAT = 1
 CHECKPOINT_FILE = "checkpoint.pt"
 MAX_BYTES = 2**31
+_FACTS = ("agent", "settings", "spaces", "training")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Checkpoint:
 
     def save(self, path: PathLike) -> "Checkpoint":
         buffer = io.BytesIO()
-        torch.save({"format": FORMAT} | {name: getattr(self, name) for name in _STORED}, buffer)
+        facts = portable({name: getattr(self, name) for name in _FACTS}, Path(path).parent)
+        torch.save({"format": FORMAT, **facts, "state": self.state}, buffer)
         try:
             torch.load(io.BytesIO(buffer.getvalue()), map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:
@@ -66,10 +68,10 @@ class Checkpoint:
                 f"{path} is not a whole checkpoint from relational-train, holding only tensors and plain values"
             ) from None
         check_format(data, f"checkpoint {path}", FORMAT)
-        if missing := [name for name in _STORED if name not in data]:
+        if missing := [name for name in (*_FACTS, "state") if name not in data]:
             raise InputError(f"checkpoint {path} lacks {', '.join(missing)}")
-        stored = {name: data[name] for name in _STORED}
-        return cls(**stored, path=str(path.resolve()), hash=hashlib.sha256(content).hexdigest())
+        facts = located({name: data[name] for name in _FACTS}, path.parent)
+        return cls(**facts, state=data["state"], path=str(path.resolve()), hash=hashlib.sha256(content).hexdigest())
 
     def spec_for(self, spec: AgentSpec, chosen: Any = ()) -> AgentSpec:
         """`spec` with the options that training fixed. One that the user has `chosen` otherwise is refused."""
@@ -77,7 +79,7 @@ class Checkpoint:
             raise InputError(
                 f"checkpoint {self.path} is for agent {self.agent}, not {spec.name} ({spec.settings['_target_']})"
             )
-        free = spec.decision_options
+        free = spec.traits.decision_options
         fixed = {key: value for key, value in self.settings.items() if key not in free}
         for key in chosen:
             if key in fixed and fixed[key] != spec.settings.get(key):
@@ -95,6 +97,3 @@ class Checkpoint:
         except (KeyError, RuntimeError) as error:
             raise InputError(f"the state in checkpoint {self.path} does not fit {spec.name}: {error!r:.200}") from None
         return learner
-
-
-_STORED = [field.name for field in fields(Checkpoint) if field.name not in ("path", "hash")]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from relational_agents.zoo.spec import AgentSpec, is_zoo_agent, zoo_spec
+from relational_agents.zoo.traits import Traits
 from relational_gym._support.storage import PathLike
 from relational_gym.agent import Agent, Origin, as_agent
 from relational_gym.errors import InputError
@@ -60,7 +61,7 @@ def ready(spec: AgentSpec, scenario: Scenario, checkpoint: "Checkpoint | None" =
     details = dict(agent.origin.details)
     if not spec.learns and is_zoo_agent(spec.settings):
         details["given"] = "no training"
-    dial = spec.dial.name if spec.dial and not getattr(agent.policy, "sets_own_dial", False) else None
+    dial = spec.dial.name if spec.dial and not Traits.of(agent.policy).sets_own_dial else None
     origin = Origin(agent_settings=spec.settings, dial=dial, details=details)
     if checkpoint:
         origin = replace(

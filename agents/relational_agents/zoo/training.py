@@ -10,12 +10,15 @@ import torch
 
 from relational_agents.learner import Log
 from relational_agents.zoo.checkpoint import CHECKPOINT_FILE, Checkpoint
+from relational_agents.zoo.fingerprint import fingerprint
+from relational_agents.zoo.same_run import refuse_another_run
 from relational_agents.zoo.spec import AgentSpec
-from relational_gym import evaluate
+from relational_agents.zoo.targets import targets_in
 from relational_gym._support.commandline import progress_bar
 from relational_gym._support.storage import PathLike
 from relational_gym.envs.vector import EscalationVectorEnv
 from relational_gym.errors import InputError, whole_number
+from relational_gym.evaluation.rollout import evaluate
 from relational_gym.model import Scenario
 from relational_gym.streams import derived_seed
 
@@ -35,18 +38,16 @@ def train(
     """
     if not spec.learns:
         raise InputError(f"agent {spec.name} has nothing to train; evaluate it directly")
-    whole_number("evaluations", evaluations, 1)
-    whole_number("evaluation_episodes", evaluation_episodes, 1)
+    evaluations = whole_number("evaluations", evaluations, 1)
+    evaluation_episodes = whole_number("evaluation_episodes", evaluation_episodes, 1)
     path = None if folder is None else Path(folder, CHECKPOINT_FILE)
-    meets_true_user = getattr(spec.target, "meets_true_user", True)
-    origin = {"seed": seed, "env_settings": scenario.settings, "model_hash": scenario.model.hash}
+    meets_true_user = spec.traits.meets_true_user
+    origin = _origin(spec, scenario, seed)
     record: dict[str, Any] = {"meets_true_user": meets_true_user, "steps": 0, "seconds": 0.0, "curve": []}
     # Seeded, so that a learner that takes its first weights from torch's own generator is reproducible too.
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(derived_seed(seed, "first weights"))
-        if path and path.exists():
-            earlier = Checkpoint.load(path)
-            _check_same_run(earlier, spec, origin)
+        if earlier := folder and earlier_training(spec, scenario, seed, folder):
             if earlier.training["finished"]:
                 return earlier
             learner, record = earlier.restore(spec, scenario), earlier.training
@@ -83,9 +84,18 @@ def train(
         return snapshot(finished=True)
 
 
-def _check_same_run(earlier: Checkpoint, spec: AgentSpec, origin: dict[str, Any]) -> None:
-    free = spec.decision_options
-    then, now = earlier.training | earlier.settings, spec.settings | origin
-    then["agent"], now["agent"] = earlier.agent, spec.name
-    if changed := [key for key in now if key not in free and then.get(key) != now[key]]:
-        raise InputError(f"{earlier.path} is from a run with another {', '.join(changed)}; train in another folder")
+def earlier_training(spec: AgentSpec, scenario: Scenario, seed: int, folder: PathLike) -> Checkpoint | None:
+    """The checkpoint that this same training left in `folder`, if any. Another run's, or other code's, is refused."""
+    path = Path(folder, CHECKPOINT_FILE)
+    if not path.exists():
+        return None
+    earlier = Checkpoint.load(path)
+    fixed = {key: value for key, value in spec.settings.items() if key not in spec.traits.decision_options}
+    refuse_another_run(path, {"agent": earlier.agent, **earlier.settings}, {"agent": spec.name, **fixed})
+    refuse_another_run(path, earlier.training, _origin(spec, scenario, seed))
+    return earlier
+
+
+def _origin(spec: AgentSpec, scenario: Scenario, seed: int) -> dict[str, Any]:
+    code = fingerprint([__name__, *targets_in(spec.settings)])
+    return {"seed": seed, "env_settings": scenario.settings, "model_hash": scenario.model.hash, "code_hash": code}

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from relational_agents.experiment.batches import Run, run_all, specs
+from relational_agents.experiment.batches import run_all, specs
 from relational_agents.experiment.job import Job
+from relational_agents.experiment.runs import Run
 from relational_gym.errors import InputError, whole_number
 
 
@@ -25,9 +26,7 @@ def run(
         level = replace(job, scenario=scenario).scoring_level()  # once, and not in every worker
         for spec in agent_specs:
             for seed in seeds if spec.learns else [job.seed]:
-                there = replace(
-                    job, scenario=scenario, level=level, seed=seed, folder=job.folder / name / spec.name / str(seed)
-                )
-                training = replace(job, seed=seed, folder=job.folder / "training" / spec.name / str(seed))
-                runs.append(Run(there, spec, training if spec.learns else None, inspect=name == job.scenario.name))
+                there = job.inside(name, spec.name, seed, scenario=scenario, level=level, seed=seed)
+                training = job.inside("training", spec.name, seed, seed=seed) if spec.learns else None
+                runs.append(Run(there, spec, training=training, frontier=True, inspect=name == job.scenario.name))
     run_all(job, runs, workers)
