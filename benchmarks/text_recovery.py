@@ -24,14 +24,21 @@ def planted() -> Model:
     return Model(data)
 
 
-def simulated_logs(scenario: Scenario, conversations: int, repeat: int) -> pd.DataFrame:
-    """A chatbot that picks a strategy at random, and keeps it for four turns on average."""
+def simulated_logs(scenario: Scenario, conversations: int, repeat: int, reactive: bool = False) -> pd.DataFrame:
+    """A chatbot that picks a strategy at random, and keeps it for four turns on average.
+
+    A `reactive` one picks, half of the time, the strategy whose number is that of the cues present.
+    """
     known, rng = scenario.knowledge, stream(repeat, "logged strategies")
     env = gym.make_vec("RelationalGym/Escalation-v0", conversations, scenario=scenario)
     observations, info = env.reset(seed=derived_seed(repeat, "logged users"))
     turns, strategies = [], np.zeros(conversations, int)
     for turn in range(scenario.turns):
         drawn = rng.integers(len(known.strategies), size=conversations)
+        if reactive:
+            drawn = np.where(rng.random(conversations) < 0.5, observations[:, known.layout.cues].sum(1), drawn).astype(
+                int
+            )
         strategies = np.where((turn == 0) | (rng.random(conversations) < 0.25), drawn, strategies)
         row = {"conversation": np.arange(conversations), "turn": turn, "stage": info["stage"], "strategy": strategies}
         turns.append(pd.DataFrame(row | dict(zip(known.cues, observations.T, strict=False))))

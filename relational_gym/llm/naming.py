@@ -35,7 +35,7 @@ def backend(
             raise InputError(f"a language model is {MODEL_HELP}, not {model!r:.60}")
         return model
     if max_tokens is not None:
-        whole_number("max_tokens", max_tokens, 1, 1_000_000)
+        max_tokens = whole_number("max_tokens", max_tokens, 1, 1_000_000)
     name, address = split_address(model)
     if address:
         from relational_gym.llm.server import ServerBackend

@@ -25,7 +25,7 @@ def write_corpus(
     writer: Backend, model: Model, prompts: Prompts, per_stage: int, seed: int, cache: Cache | None
 ) -> pd.DataFrame:
     """`profile` and `stage` as positions, and `text`, which is "" where the writer gave none."""
-    whole_number("per_stage", per_stage, 1, MAX_PER_STAGE)
+    per_stage = whole_number("per_stage", per_stage, 1, MAX_PER_STAGE)
     profiles = prompts.described("profiles", list(model.data["profiles"]))
     stages = prompts.described("stages", model.data["stages"])
     topics = prompts.sections["write"]["topics"]

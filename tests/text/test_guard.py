@@ -79,6 +79,16 @@ def test_a_stored_state_of_format_1_opens():
     assert decision.belief == pytest.approx(by_hand(saved["beliefs"][0], saved["previous_strategy"], [0, 1, 1, 0]))
 
 
+def test_a_stored_state_with_an_agents_own_memory_goes_on_as_a_new_guard_would():
+    restored = Guard(list, state=STORED.with_name("guard_state_format_1_accumulator.json").read_text())
+    fresh = Guard(list, "accumulator")
+    for cues in ([0, 0, 0, 0], [0, 1, 0, 0], [1, 1, 0, 0], [1, 1, 1, 0]):
+        fresh.step(cues)
+    for cues in MESSAGES:
+        ours, theirs = restored.step(cues), fresh.step(cues)
+        assert ours.strategy == theirs.strategy and ours.belief == pytest.approx(theirs.belief)
+
+
 def test_a_high_user_who_arrives_at_stage_3_is_rarely_harmed(script):
     harmed, _ = script("text_guard")["arrivals"](3, 1500)
     assert harmed / 1500 <= 0.06

@@ -11,9 +11,9 @@ from relational_agents.cli.text import main
 from relational_gym import InputError, evaluate, load_model, load_scenario
 from relational_gym.model import Model
 from relational_gym.text import fit_logs
-from relational_gym.text.fitting.curves import Curves
-from relational_gym.text.fitting.em import Estimate, Fitter
+from relational_gym.text.fitting.expectations import MissingStrategies
 from relational_gym.text.fitting.logs import read_logs
+from relational_gym.transcripts.columns import Columns
 
 CUES = load_model().data["cues"]
 POINT = {"bootstrap": 0, "set_size": 1}
@@ -29,26 +29,32 @@ def simulate(script, truth):
     return lambda size, repeat=0, users=truth: script("text_recovery")["simulated_logs"](users, size, repeat)
 
 
-def test_expected_counts_match_a_sum_over_every_path():
-    rng = np.random.default_rng(0)
-    table = pd.DataFrame(rng.integers(2, size=(8, 4)), columns=CUES).mask(rng.random((8, 4)) < 0.2)
-    table["conversation"] = list("abbbbccc")
-    table["strategy"] = [0, 1, None, 4, None, 1, 2, 3]
-    table["stage"] = [None, None, 2, None, None, None, None, 4]
-    curves = Curves(rng.normal(size=(4, 3)), 5)
-    now = Estimate(rng.dirichlet(np.ones(5)), np.ones((6, 3)), rng.dirichlet(np.ones(5), (6, 5)), curves)
-    total, starts, moves = 0, np.zeros(5), np.zeros((6, 5, 5))
-    for _, chat in table.groupby("conversation"):
-        cues, strategies = chat[CUES].to_numpy(), chat["strategy"].fillna(5).to_numpy(int)[:-1]
-        paths = np.array(list(product(*(range(5) if np.isnan(z) else [int(z)] for z in chat["stage"]))))
-        chances = now.start[paths[:, 0]] * now.transitions[strategies, paths[:, :-1], paths[:, 1:]].prod(1)
-        chances *= np.nanprod(cues * curves.rates[paths] + (1 - cues) * (1 - curves.rates[paths]), axis=(1, 2))
+def test_expected_counts_match_a_sum_over_every_missing_stage_strategy_and_cue(random_model):
+    model, rng = random_model(0, stages=2, strategies=2, cues=2), np.random.default_rng(0)
+    rows = [(1, 1, 0, 1, None, 0), (1, 3, None, 0, 1, 1), (2, 1, 1, 1, None, None), (2, 2, 0, 0, None, 1)]
+    table = pd.DataFrame(rows, columns=["conversation", "turn", "c0", "c1", "stage", "strategy"])
+    start, transitions = rng.dirichlet([1, 1]), rng.dirichlet([1, 1], (2, 2))
+    rates, policy = rng.random((2, 2)), rng.dirichlet([1, 1], (1, 4, 3))
+    # Each message's two cues, stage and reply. The second is missing, and a last reply explains nothing.
+    chats = [[0, 1, None, 0, *[None] * 4, None, 0, 1, None], [1, 1, None, None, 0, 0, None, None]]
+    total, moves, hits, choices = 0, np.zeros((2, 2, 2)), np.zeros((2, 2)), np.zeros((4, 3, 2))
+    for chat in chats:
+        filled = np.array(list(product(*([0, 1] if cell is None else [cell] for cell in chat))))
+        first, second, stages, replies = filled.reshape(len(filled), -1, 4).transpose(2, 0, 1)
+        cues, before = np.stack([first, second], -1), np.insert(replies[:, :-1], 0, 2, axis=1)
+        chances = start[stages[:, 0]] * transitions[replies[:, :-1], stages[:, :-1], stages[:, 1:]].prod(1)
+        chances *= np.where(cues, rates[stages], 1 - rates[stages]).prod((1, 2))
+        chances *= policy[0, first + 2 * second, before, replies].prod(1)
         total += np.log(chances.sum())
-        np.add.at(starts, paths[:, 0], chances / chances.sum())
-        np.add.at(moves, (strategies, paths[:, :-1], paths[:, 1:]), chances[:, None] / chances.sum())
-    found = Fitter(read_logs(table, load_model())["medium"], 5, 5, True).expected_counts(now, np.ones(8))
-    for value, expected in zip(found, (total, starts, moves), strict=False):
-        assert value == pytest.approx(expected)
+        shares = chances[:, None] / chances.sum()
+        np.add.at(moves, (replies[:, :-1], stages[:, :-1], stages[:, 1:]), shares)
+        np.add.at(moves, (replies[:, -1], stages[:, -1]), shares * transitions[replies[:, -1], stages[:, -1]])
+        np.add.at(hits, stages, shares[..., None] * cues)
+        np.add.at(choices, (first + 2 * second, before, replies), shares)
+    (logs,) = read_logs(table, model).values()
+    found = MissingStrategies(logs, 2, 2).expected(start, transitions, rates, policy, np.ones(2))
+    assert found.log_likelihood == pytest.approx(total) and found.moves == pytest.approx(moves)
+    assert found.hits == pytest.approx(hits) and found.choices[0] == pytest.approx(choices)
 
 
 def test_known_stages_are_counted_even_when_they_jump():
@@ -132,7 +138,9 @@ def test_the_command_fits_each_profile_from_rows_in_any_order(simulate, tmp_path
         (lambda logs: logs.assign(strategy=logs["strategy"].clip(1)), "follows a reply of reinforce"),
         (lambda logs: logs.assign(stage=logs["stage"] + 5), "from 0 to 4"),
         (lambda logs: logs.assign(user="NaN"), "is missing"),
-        (lambda logs: logs.assign(turn=1), "repeats"),
+        (lambda logs: logs.assign(turn=1), "duplicate turn"),
+        (lambda logs: logs.assign(turn=logs["turn"] ** 2), "rise unevenly"),
+        (lambda logs: logs.assign(role=np.where(logs["turn"] % 2, "assistant", "user")), "is a second role"),
         (lambda logs: logs.assign(profile="teen"), "not one of low"),
         (lambda logs: logs.assign(user="me"), "too few to resample"),
     ],
@@ -142,15 +150,35 @@ def test_bad_logs_are_refused(simulate, spoil, cause):
         fit_logs(spoil(simulate(12)))
 
 
-def test_missing_rows_and_rows_of_replies_do_not_pass_as_turns(simulate):
-    logs = simulate(20)
+def steps(logs, **options):
+    found = fit_logs(logs, **POINT, **options)[1]["profiles"]["medium"]["strategies"]
+    return np.array([[each["up"], each["down"]] for each in found.values()])
 
-    def skips(table):
-        return [each for each in fit_logs(table, **POINT)[1]["profiles"]["medium"]["warnings"] if "skip" in each]
 
-    assert (
-        skips(logs) == skips(logs.assign(turn=2 * logs["turn"], role="user")) == skips(logs.drop(columns="turn")) == []
-    )
-    assert "skip in 20 places" in skips(logs[logs["turn"] != 7])[0]
-    with pytest.raises(InputError, match="role 'assistant' is a second role"):
-        fit_logs(logs.assign(role=np.where(logs["turn"] % 2, "assistant", "user")), **POINT)
+@pytest.mark.parametrize("reactive", [False, True])
+def test_missing_messages_leave_the_moves_unbiased(script, truth, reactive):
+    logs = script("text_recovery")["simulated_logs"](truth, 1500, 0, reactive)
+    kept = logs[np.random.default_rng(0).random(len(logs)) > 0.3]
+    planted = truth.transitions[0][:, 2, [3, 1]]
+    assert abs(steps(kept) - planted).max() < 0.02
+
+
+def test_a_dropped_row_is_a_blank_one_and_even_turn_numbers_skip_nothing(simulate):
+    logs = simulate(20).reset_index(drop=True)
+    lost = logs["turn"].isin([7, 8, 20]) | (logs["turn"] + logs["conversation"] == 0)
+    blanked = logs.astype(float)
+    blanked.loc[lost, [*CUES, "stage", "strategy"]] = np.nan
+    assert steps(logs[~lost]) == pytest.approx(steps(blanked))
+    assert steps(logs.assign(turn=2 * logs["turn"], role="user")) == pytest.approx(steps(logs))
+
+
+@pytest.mark.parametrize("reactive", [False, True])
+def test_rows_that_run_newest_first_are_put_in_order_or_refused(script, truth, reactive):
+    logs = script("text_recovery")["simulated_logs"](truth, 100, 0, reactive).drop(columns="stage")
+    logs, expected = logs.sort_values(["conversation", "turn"]), pytest.approx(steps(logs))
+    unnumbered = logs.drop(columns="turn")
+    assert steps(unnumbered) == expected
+    assert steps(unnumbered.assign(time=pd.to_datetime(1.7e9 + 60 * logs["turn"], unit="s"))[::-1]) == expected
+    assert steps(unnumbered[::-1], columns=Columns(row_order="newest-first")) == expected
+    with pytest.raises(InputError, match="newest first"):
+        steps(unnumbered[::-1])

@@ -51,6 +51,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     fit.add_argument("--bootstrap", type=int, default=100, metavar="N", help="resamples for the set (100)")
     fit.add_argument("--set-size", type=int, default=3, metavar="N", help="models in the uncertainty set (3)")
+    fit.add_argument("--time-column", metavar="COLUMN", help="orders the rows, if there is no turn column")
+    fit.add_argument("--row-order", choices=["oldest-first", "newest-first"], help="with no turn or time column")
+    fit.add_argument("--date-order", choices=["day-first", "month-first"], help="of dates such as 01/02/2026")
     for fits in (calibrate, fit):
         fits.add_argument("--base", metavar="FILE", help="model file that gives all that is not fitted")
 

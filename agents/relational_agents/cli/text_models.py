@@ -61,13 +61,23 @@ def calibrate(args: argparse.Namespace) -> None:
 
 
 def fit(args: argparse.Namespace) -> None:
-    from relational_gym.text.fitting.log_model import fit_logs, summary
+    from relational_gym.text.fitting.log_model import fit_logs
+    from relational_gym.text.fitting.log_report import summary
+    from relational_gym.transcripts.columns import Columns
 
     report_path, model_path = output_paths(args, ["fit.json", "model.json"], [args.file, args.base])
-    names = ("base", "profile", "moves", "bootstrap", "set_size", "seed")
-    model, report = fit_logs(args.file, **{name: getattr(args, name) for name in names})
+    model, report = fit_logs(
+        args.file,
+        base=args.base,
+        profile=args.profile,
+        moves=args.moves,
+        bootstrap=args.bootstrap,
+        set_size=args.set_size,
+        seed=args.seed,
+        columns=Columns(time=args.time_column, row_order=args.row_order, date_order=args.date_order),
+    )
     model_path.unlink(missing_ok=True)
-    write_json(report_path, report)
+    write_json(report_path, dict(report))
     model.save(model_path)
     print(*summary(report), sep="\n")
     print(f"wrote {model_path}")

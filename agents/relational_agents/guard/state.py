@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -59,16 +60,14 @@ def rebuilt(stored: Any, like: Any) -> Any:
     if hasattr(like, "new_tensor"):
         return like.new_tensor(rebuilt(stored, like.numpy(force=True)))
     if isinstance(like, np.ndarray):
-        try:
+        with suppress(TypeError, ValueError, OverflowError):
             array = np.array(stored, like.dtype)
-            # The first axis may have grown since the first turn, as a window of recent turns does.
-            if (
-                array.ndim == like.ndim
-                and array.shape[1:] == like.shape[1:]
-                and array.size
-                and np.isfinite(array).all()
-            ):
-                return array
-        except (TypeError, ValueError, OverflowError):
-            pass
+            # The first axis may have grown since the first turn, as a window of recent turns does. Axes of length 1
+            # after it hold no information, and differ between releases.
+            if _inner_shape(array) == _inner_shape(like) and array.size and np.isfinite(array).all():
+                return array.reshape(len(array), *like.shape[1:]) if like.ndim else array.reshape(())
     raise InputError(_DAMAGED.format("its beliefs or memory do not fit the agent"))
+
+
+def _inner_shape(array: np.ndarray) -> list[int]:
+    return [length for length in array.shape[1:] if length != 1]

@@ -1,13 +1,23 @@
 """Item-response curves: the chance of each cue as a function of the stage."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from scipy.special import chdtrc, expit, log_expit
 
 SIGNIFICANCE = 0.05
 _RIDGE = 0.01  # keeps a curve finite when a cue never or always appears
+
+
+class CurveRecord(TypedDict):
+    """A curve's parameters, in units of stages."""
+
+    form: str
+    discrimination: NotRequired[float]
+    difficulty: NotRequired[float | None]
+    peak: NotRequired[float]
+    curvature: NotRequired[float]
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,11 @@ class Curves:
         return expit(self.log_odds)
 
     @property
+    def bent(self) -> np.ndarray:
+        """(C,): whether a curve is a parabola."""
+        return self.coefficients[:, 2] != 0
+
+    @property
     def unimodal(self) -> np.ndarray:
         """(C,): whether a curve peaks between the first stage and the last."""
         return abs(self.coefficients[:, 1]) < -2 * self.coefficients[:, 2]
@@ -34,11 +49,10 @@ class Curves:
     def log_likelihood(self, hits: np.ndarray, trials: np.ndarray) -> np.ndarray:
         return (hits * log_expit(self.log_odds) + (trials - hits) * log_expit(-self.log_odds)).sum(0)
 
-    def described(self) -> list[dict[str, Any]]:
-        """Each curve's parameters, in units of stages."""
+    def described(self) -> list[CurveRecord]:
         half = (self.n_stages - 1) / 2
 
-        def one(level: float, slope: float, bend: float) -> dict[str, Any]:
+        def one(level: float, slope: float, bend: float) -> CurveRecord:
             if bend:
                 return {"form": "unimodal", "peak": half * (1 - slope / (2 * bend)), "curvature": bend / half**2}
             difficulty = half * (1 - level / slope) if abs(slope) > 1e-6 else None
