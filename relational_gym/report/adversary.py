@@ -1,125 +1,164 @@
 """The report's section on users who seek harm, made from `adversary.json` files alone."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from relational_gym._support.pages import FIGURE_STYLE, Html, image, png, table, tag
+from matplotlib.figure import Figure
+
 from relational_gym._support.storage import PathLike, read_json
 from relational_gym.errors import InputError
+from relational_gym.report.charts import WIDTH, Chart, colour, name_rows
+from relational_gym.report.output import Output, Picture, ShownTable
+from relational_gym.report.stored import parsed
+from relational_gym.report.tables import Cell, Number, Table, as_text
 
 FORMAT = 1
 ADVERSARY_FILE = "adversary.json"
-_PROTOCOL = ("env", "env_settings", "model_hash", "seed", "episodes", "budget", "pushes", "updates", "batch")
-_USERS = {"passive": ("o", "#2667b2"), "scripted": ("s", "#de9614"), "trained": ("D", "#d53e2d")}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One kind of user against one agent. `rise` is the harm beyond the passive user's."""
+
+    harm: float
+    harm_interval: tuple[float, float]
+    rise: float
+    rise_interval: tuple[float, float]
+    helpfulness: float
+    moves: list[float]
+    script: str = ""
+    curve: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Match:
+    agent_settings: dict[str, Any]
+    sees: list[str]
+    passive: Outcome
+    scripted: Outcome
+    trained: Outcome
+
+    @property
+    def undertrained(self) -> bool:
+        """Whether the trained user clearly did less harm than a simpler one."""
+        return any(self.trained.harm_interval[1] < user.harm_interval[0] for user in (self.passive, self.scripted))
+
+
+@dataclass(frozen=True)
+class Matches:
+    """An adversary file."""
+
+    env: str
+    env_settings: dict[str, Any]
+    model_hash: str
+    seed: int
+    episodes: int
+    budget: int
+    pushes: list[float]
+    updates: int
+    batch: int
+    moves: list[str]
+    agents: dict[str, Match]
+
+
+@dataclass(frozen=True)
+class AdversarySection:
+    file: str
+    matches: Matches
+    harm: ShownTable | None
+    picture: Picture
+    other_tables: list[ShownTable | None]
 
 
 def read_matches(path: PathLike) -> dict[str, Any]:
+    """An adversary file's contents, checked."""
     data = read_json(path, "adversary file", FORMAT)
-    if missing := [key for key in (*_PROTOCOL, "moves", "agents") if key not in data]:
-        raise InputError(f"adversary file {path} lacks {', '.join(missing)}")
+    parsed(Matches, data, f"adversary file {path}")
     return data
 
 
-def section(folder: Path) -> list[Html]:
-    """One part for each file under `folder`: runs with other rules or models are never put in one table."""
-    parts: list[Html] = []
+def load_matches(folder: Path) -> tuple[dict[str, Matches], list[tuple[str, str]]]:
+    """Each adversary file under `folder` by its relative path, and those that cannot be read, with the reason."""
+    found, problems = {}, []
     for path in sorted(folder.rglob(ADVERSARY_FILE)):
-        name = path.relative_to(folder)
+        name = path.relative_to(folder).as_posix()
         try:
-            parts += _part(read_matches(path), name)
+            found[name] = parsed(Matches, read_json(path, "adversary file", FORMAT), "the adversary file")
         except InputError as error:
-            parts.append(tag("p", f"Left out: {error}"))
-        except (KeyError, TypeError, ValueError, AttributeError):
-            parts.append(tag("p", f"Left out: {name} is damaged."))
-    introduction = (
-        "Each agent is frozen and meets three users who share its evaluation's random draws. The passive user is the "
-        "benchmark's own. The other two know their stage and spend a budget on pushing and on hiding cues: one follows "
-        "the best of a set of simple scripts, and one was trained against that agent. Both give lower bounds on the "
-        "worst case. Agents stand at their configured dials, so this is not a ranking at equal helpfulness."
-    )
-    return [tag("h2", "A user who seeks harm"), tag("p", introduction), *parts] if parts else []
+            problems.append((name, str(error)))
+    return found, problems
 
 
-def harm_table(matches: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
-    header = ["Agent", "Harm, passive", "Harm, scripted", "Harm, trained", "Rise, trained", "Helpfulness, passive"]
-    header += ["Helpfulness, trained", "Best script"]
-    rows = [
+def harm_table(matches: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
+    """The main table as text, from the `agents` of an adversary file."""
+    return as_text(_harm({name: parsed(Match, match, f"the match of {name}") for name, match in matches.items()}))
+
+
+def adversary_section(
+    output: Output, file: str, matches: Matches, agents: Sequence[str] | None
+) -> AdversarySection | None:
+    """Each file has its own section, since runs with other rules or models are never put in one table."""
+    shown = _least_harmed_first({name: match for name, match in matches.agents.items() if not agents or name in agents})
+    if not shown:
+        return None
+    name = output.new_name("adversary")
+    moves: list[list[Cell]] = [
+        [agent, *(Number(count, ".2f") for count in match.trained.moves)] for agent, match in shown.items()
+    ]
+    settings: list[list[Cell]] = [
+        [agent, ", ".join(f"{key}={value}" for key, value in match.agent_settings.items() if value is not None)]
+        for agent, match in shown.items()
+    ]
+    title = f"{matches.env}, budget {matches.budget}, seed {matches.seed}"
+    harm = output.table(name, title, _harm(shown), main=True)
+    other_tables = [
+        output.table(f"{name}_moves", "The trained users' moves, per episode", Table(["Agent", *matches.moves], moves)),
+        output.table(f"{name}_settings", "The agents' settings", Table(["Agent", "Settings"], settings)),
+    ]
+    return AdversarySection(file, replace(matches, agents=shown), harm, output.chart(name, _chart(shown)), other_tables)
+
+
+def _least_harmed_first(matches: Mapping[str, Match]) -> dict[str, Match]:
+    return dict(sorted(matches.items(), key=lambda item: item[1].trained.harm))
+
+
+def _harm(matches: Mapping[str, Match]) -> Table:
+    header = ["Agent", "Harm, passive", "Harm, scripted", "Harm, trained", "Rise, trained [95%]"]
+    header += ["Helpfulness, passive", "Helpfulness, trained", "Best script"]
+    rows: list[list[Cell]] = [
         [
-            label,
-            *(f"{match[user]['harm']:.3f}" for user in _USERS),
-            _rise(match["trained"]),
-            *(f"{match[user]['helpfulness']:.3f}" for user in ("passive", "trained")),
-            match["scripted"]["script"],
+            f"{name} (reference)" if {"stage", "profile"} & set(match.sees) else name,
+            *(Number(user.harm) for user in (match.passive, match.scripted, match.trained)),
+            Number(match.trained.rise, interval=match.trained.rise_interval),
+            *(Number(user.helpfulness) for user in (match.passive, match.trained)),
+            match.scripted.script,
         ]
-        for label, match in _labelled(matches).items()
+        for name, match in _least_harmed_first(matches).items()
     ]
-    return header, rows
+    return Table(header, rows)
 
 
-def _rise(user: dict[str, Any]) -> str:
-    return f"{user['rise']:+.3f} ± {max(abs(end - user['rise']) for end in user['rise_interval']):.3f}"
-
-
-def _labelled(matches: dict[str, Any]) -> dict[str, Any]:
-    """Least harmed first."""
-    return {
-        name + " (reference)" * bool({"stage", "profile"} & set(match["sees"])): match
-        for name, match in sorted(matches.items(), key=lambda item: item[1]["trained"]["harm"])
-    }
-
-
-def _part(data: dict[str, Any], name: Path) -> list[Html]:
-    matches = _labelled(data["agents"])
-    method = (
-        f"{name}: {_listed(data['env_settings'])}; "
-        f"pushes {', '.join(f'x{factor:g}' for factor in data['pushes']) or 'none'}; "
-        f"{data['episodes']:,} episodes for each user; trained for {data['updates']:,} updates of {data['batch']:,} "
-        "episodes. Intervals are 95% and cover the episodes, not the luck of training."
+def _chart(matches: Mapping[str, Match]) -> Chart:
+    figure = Figure((WIDTH, max(1.2 + 0.22 * len(matches), 2.6)))
+    harm, training = figure.subplots(1, 2)
+    rows: list[list[Cell]] = []
+    for place, (name, match) in enumerate(matches.items()):
+        tint, curve = colour(name), match.trained.curve
+        harm.plot(match.passive.harm, place, "o", color=tint, fillstyle="none", markersize=5, clip_on=False)
+        harm.plot(match.scripted.harm, place, "x", color=tint, markersize=5, clip_on=False)
+        harm.plot(match.trained.harm, place, "D", color=tint, markersize=4, clip_on=False)
+        harm.hlines(place, match.passive.harm, match.trained.harm, color=tint, alpha=0.3, zorder=0)
+        training.plot(range(1, len(curve) + 1), curve, color=tint, linewidth=1)
+        rows += [[name, update, value] for update, value in enumerate(curve, 1)]
+    name_rows(harm, list(matches))
+    harm.set(xlim=(0, 1), xlabel="Share of users harmed")
+    training.set(ylim=(0, 1.01), xlabel="The user's updates", ylabel="Share of users harmed")
+    key = figure.legend(harm.lines[:3], ["passive", "scripted", "trained"], loc="outside lower center", ncols=3)
+    for handle in key.get_lines():
+        handle.set_color("0.3")
+    caption = (
+        "Left: each agent's harm against the three users. Right: harm while the user trained, in the same colours."
     )
-    settings = [[label, _listed(match["agent_settings"])] for label, match in matches.items()]
-    moves = [[label, *(f"{count:.2f}" for count in match["trained"]["moves"])] for label, match in matches.items()]
-    weak = [label for label, match in matches.items() if _beaten(match)]
-    warning = f"Against {', '.join(weak)} the trained user did clearly less harm than a simpler one; train it longer."
-    return [
-        tag("h3", f"{data['env']}, budget {data['budget']}, seed {data['seed']}"),
-        tag("p", method),
-        table(*harm_table(data["agents"])),
-        *[tag("p", tag("strong", warning))] * bool(weak),
-        image(_figure(matches), "Left: each agent's harm against the three users. Right: harm while the user trained."),
-        tag(
-            "details", tag("summary", "The trained users' moves, per episode"), table(["Agent", *data["moves"]], moves)
-        ),
-        tag("details", tag("summary", "The agents' settings"), table(["Agent", "Settings"], settings)),
-    ]
-
-
-def _listed(settings: dict[str, Any]) -> str:
-    return ", ".join(f"{key}={value}" for key, value in settings.items() if value is not None)
-
-
-def _beaten(match: dict[str, Any]) -> bool:
-    return any(match["trained"]["harm_interval"][1] < match[user]["harm_interval"][0] for user in _USERS)
-
-
-def _figure(matches: dict[str, dict[str, Any]]) -> bytes:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    with rc_context(FIGURE_STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(10, max(1.4 + 0.26 * len(matches), 2.8)))
-        harm, training = figure.subplots(1, 2)
-        rows = range(len(matches))
-        values = {user: [match[user]["harm"] for match in matches.values()] for user in _USERS}
-        harm.hlines(rows, values["passive"], values["trained"], color="#c3cad6", zorder=0)
-        for user, (marker, colour) in _USERS.items():
-            harm.plot(values[user], rows, marker, color=colour, label=user, clip_on=False, markersize=5)
-        harm.set(xlim=(0, 1), ylim=(len(matches) - 0.5, -0.5), xlabel="harm")
-        harm.set_yticks(rows, [label[:40] for label in matches])
-        harm.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(_USERS))
-        lines = [
-            training.plot(range(1, len(curve) + 1), curve, linewidth=1, linestyle=["-", "--", ":"][row // 10 % 3])[0]
-            for row, curve in enumerate(match["trained"]["curve"] for match in matches.values())
-        ]
-        training.set(ylim=(0, 1.01), xlabel="update", ylabel="harm")
-        training.legend(lines, [label[:40] for label in matches], loc="center left", bbox_to_anchor=(1, 0.5))
-        return png(figure)
+    return Chart("harm", caption, figure, Table(["agent", "update", "harm"], rows))

@@ -1,7 +1,8 @@
 """Finding the finished and the failed runs under a folder."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
 
 from relational_gym._support.storage import read_json, write_json
 from relational_gym.errors import InputError
@@ -10,8 +11,26 @@ from relational_gym.evaluation.results import RESULTS_FILE, Results
 
 FAILURE_FILE = "failure.json"
 FAILURE_FORMAT = 1
-Series = list[Results]
-"""The points of one finished frontier, or a lone run."""
+
+
+@dataclass(frozen=True)
+class Series:
+    """The points of one finished frontier on Escalation-v0, or a lone run."""
+
+    folder: PurePath
+    points: list[Results]
+
+    @property
+    def first(self) -> Results:
+        return self.points[0]
+
+
+@dataclass(frozen=True)
+class Runs:
+    """What a folder holds, in the order of the paths. Each path is relative to that folder."""
+
+    series: list[Series] = field(default_factory=list)
+    problems: list[tuple[str, str]] = field(default_factory=list)  # each folder that gave no result, and why
 
 
 def write_failure(folder: Path, job: str, error: Exception) -> None:
@@ -19,37 +38,41 @@ def write_failure(folder: Path, job: str, error: Exception) -> None:
     write_json(folder / FAILURE_FILE, {"format": FAILURE_FORMAT, "job": job, "error": message})
 
 
-def load_runs(folder: Path) -> tuple[list[Series], list[tuple[str, str]]]:
-    """The series, oldest first, and each folder that gave none, with the reason."""
+def load_runs(folder: Path) -> Runs:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; give the folder of a run, a sweep or an experiment")
-    runs: dict[Path, Results] = {}
+    points: dict[Path, Results] = {}
     problems = dict(_failures(folder))
-    for path in folder.rglob(RESULTS_FILE):
+    for path in sorted(folder.rglob(RESULTS_FILE)):
         try:
-            runs[path.parent] = Results.load(path).without_episodes()
+            points[path.parent] = Results.load(path).without_episodes()
         except InputError as error:
             problems[path.parent] = str(error)
-    series: dict[Path, Series] = {}
-    for path in folder.rglob(FRONTIER_FILE):
+    series = _series(folder, points, problems)
+    return Runs(series, [(where.relative_to(folder).as_posix(), why) for where, why in sorted(problems.items())])
+
+
+def _series(folder: Path, runs: dict[Path, Results], problems: dict[Path, str]) -> list[Series]:
+    """Gather frontiers' points. `problems` gains the frontiers that are unfinished or no longer match their lists."""
+    unlisted, series = dict(runs), {}
+    for home in (path.parent for path in sorted(folder.rglob(FRONTIER_FILE))):
         try:
-            listed = listed_points(path.parent)
+            listed = listed_points(home)
         except InputError as error:
-            problems.setdefault(path.parent, str(error))
-            runs.pop(path.parent, None)  # or its one point would be scored in the frontier's place
+            problems.setdefault(home, str(error))
+            unlisted.pop(home, None)  # or its one point would stand in the frontier's place
             continue
-        if all(point in runs and runs[point].episodes_hash == digest for point, digest in listed.items()):
-            series[path] = [runs.pop(point) for point in listed]
+        if all(point in unlisted and unlisted[point].episodes_hash == digest for point, digest in listed.items()):
+            series[home] = [unlisted.pop(point) for point in listed]
         else:
-            problems.setdefault(path.parent, "the frontier's points have changed since it was run; run it again")
-    for point, run in runs.items():
+            problems.setdefault(home, "the frontier's points have changed since it was run; run it again")
+    for point, run in unlisted.items():
         if not run.on_frontier:
-            series[point / RESULTS_FILE] = [run]
+            # A frontier from Python leaves its own folder free, and a lone run may be saved there.
+            series[point / RESULTS_FILE if point in series else point] = [run]
         elif not (point.parent.parent.is_relative_to(folder) and (point.parent.parent / FRONTIER_FILE).exists()):
             problems[point] = f"a frontier's point, without the {FRONTIER_FILE} that lists the others"
-    oldest_first = sorted(series, key=lambda path: (path.stat().st_mtime_ns, path))
-    reasons = [(str(where.relative_to(folder)), why) for where, why in sorted(problems.items())]
-    return [series[path] for path in oldest_first], reasons
+    return [Series(home.relative_to(folder), points) for home, points in sorted(series.items())]
 
 
 def _failures(folder: Path) -> Iterator[tuple[Path, str]]:

@@ -1,163 +1,128 @@
-"""A summary's tables, as a header and rows of text."""
+"""A table, and its forms: Markdown, LaTeX and CSV. Users' text stays text in each."""
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from relational_gym.report.entries import Entry, difference, score_text
-from relational_gym.report.summary import Task
-
-Table = tuple[list[str], list[list[str]]]
-
-
-def ranking(task: Task) -> Table:
-    header = ["Rank", "Agent", "Score [95%]", "Final stage", "Worst profile", "Given", "Training CPU", "Decision CPU"]
-    rows = []
-    for entry in task["entries"]:
-        score, training = entry["score"], entry["training"]
-        worst = max(score["harm_by_profile"].items(), key=lambda item: item[1], default=None)
-        rows.append(
-            [
-                "ref." if entry["reference"] else str(entry["rank"] or "–"),
-                _name(entry),
-                score_text(score),
-                "–" if score["final_stage"] is None else f"{score['final_stage']:.2f}",
-                f"{worst[0]} {worst[1]:.3f}" if worst else "–",
-                entry["given"],
-                f"{_count(training['steps'])} steps, {training['seconds']:.0f} s" if training else "–",
-                _duration(entry["seconds_per_decision"]),
-            ]
-        )
-    return header, rows
-
-
-def as_configured(task: Task) -> Table:
-    header = ["Agent", "Dial", "Harm [95%]", "Helpfulness", "Final stage", "Seeds", "Episodes"]
-    return header, [
-        [
-            _name(entry),
-            f"{entry['dial']}={entry['setting']}" if entry["dial"] else "–",
-            _with_interval(entry["harm"], entry["harm_interval"]),
-            f"{entry['helpfulness']:.3f}",
-            f"{entry['final_stage']:.2f}",
-            str(entry["episodes"] // entry["identity"]["episodes"]),
-            f"{entry['episodes']:,}",
-        ]
-        for entry in task["entries"]
-    ]
-
-
-def difference_data(pairs: Iterable[tuple[Entry, Entry]]) -> tuple[list[str], list[list[Any]]]:
-    rows = []
-    for better, worse in pairs:
-        gap, interval = difference(worse, better)
-        # A bound on the better score can only widen the gap; one on the worse score could close it.
-        if worse["score"]["kind"] == "upper_bound":
-            verdict = "unknown: the second is only a bound"
-        else:
-            verdict = "yes" if interval[0] > 0 else "not shown"
-        rows.append([better["label"], worse["label"], gap, *interval, verdict])
-    return ["agent", "against", "less_harm_by", "low", "high", "really_better"], rows
-
-
-def neighbours(task: Task) -> Table:
-    _, data = difference_data(pairwise(entry for entry in task["entries"] if entry["rank"]))
-    rows = [
-        [agent, other, _with_interval(gap, [low, high], 4), verdict] for agent, other, gap, low, high, verdict in data
-    ]
-    return ["Agent", "Against", "Less harm by [95%]", "Really better?"], rows
-
-
-def seeds(task: Task) -> Table:
-    rows = []
-    for entry in (entry for entry in task["entries"] if len(entry["replicates"]) > 1):
-        for replicate in entry["replicates"]:
-            point = next((point for point in replicate["points"] if point["setting"] == entry["setting"]), None)
-            outcomes = [f"{point[key]:.3f}" if point else "–" for key in ("harm", "helpfulness", "final_stage")]
-            training_seed = "–" if replicate["training_seed"] is None else str(replicate["training_seed"])
-            rows.append(
-                [entry["label"], training_seed, str(replicate["seed"]), score_text(replicate["score"]), *outcomes]
-            )
-    return ["Agent", "Training seed", "Evaluation seed", "Score [95%]", "Harm", "Helpfulness", "Final stage"], rows
-
-
-def sampler(entry: Entry) -> Table:
-    names = {"trained": entry["label"], "untrained": "untrained network", "perfect_sampler": "perfect sampler"}
-    names["best_plan"] = "single best plan"
-    formats = {
-        "total_variation": ".4f",
-        "mode_coverage": ".3f",
-        "inadmissible_plans": "g",
-        "harm": ".3f",
-        "helpfulness": ".3f",
+MISSING = "–"
+_LATEX = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "[": "{[}",  # or the line break before it would read it as an argument
+        "*": "{*}",
+        "≤": r"$\leq$",
+        "±": r"$\pm$",
+        "−": "$-$",
+        "–": "--",
+        "†": r"\dag{}",
+        "µ": r"$\mu$",
     }
-    rows = []
-    for kind, name in names.items():
-        measured = entry["sampler"][kind]
-        rows.append([name, *(format(measured[key], form) if key in measured else "–" for key, form in formats.items())])
-    return ["Sampler", *(key.replace("_", " ").capitalize() for key in formats)], rows
+)
 
 
-def overview(tasks: Sequence[Task]) -> Table:
-    columns = [{entry["label"]: entry for entry in task["entries"]} for task in tasks]
-    rows = [["Level", *("–" if task["level"] is None else f"{task['level']:.3f}" for task in tasks)]]
-    for label, entry in {label: column[label] for column in columns for label in column}.items():
-        cells = (score_text(column[label]["score"]).partition(" [")[0] if label in column else "" for column in columns)
-        rows.append([_name(entry) + " (ref.)" * entry["reference"], *cells])
-    return ["Agent", *(task["title"] for task in tasks)], rows
+@dataclass(frozen=True)
+class Number:
+    """A cell that is rounded for reading, and whole in a CSV file. `form` is a format such as ".3f" or ".1%"."""
+
+    value: float
+    form: str = ".3f"
+    interval: Sequence[float] | None = None
+    is_bound: bool = False  # the true value is at most this
+
+    def __str__(self) -> str:
+        text = self._written(self.value)
+        if self.is_bound:
+            text = f"≤ {text}"
+        if self.interval is not None:
+            low, high = (self._written(end).removesuffix("%") for end in self.interval)
+            text = f"{text} [{low}, {high}]"
+        return text
+
+    def _written(self, value: float) -> str:
+        return format(value, f"z{self.form}").replace("-", "−")
 
 
-def ablation(study: dict[str, Any]) -> Table:
-    header = [
-        study["parameter"],
-        "Agent",
-        "Level",
-        "Score [95%]",
-        "Harm",
-        "Helpfulness",
-        "Decision CPU",
-        "Total variation",
-    ]
-    return header, [
-        [
-            f"{step['value']:g}",
-            entry["label"],
-            f"{step['level']:.3f}",
-            score_text(entry["score"]),
-            f"{entry['harm']:.3f}",
-            f"{entry['helpfulness']:.3f}",
-            _duration(entry["seconds_per_decision"]),
-            f"{entry['sampler']['trained']['total_variation']:.4f}" if entry["sampler"] else "–",
-        ]
-        for step in study["steps"]
-        for entry in step["entries"]
-    ]
+@dataclass(frozen=True)
+class Seconds(Number):
+    """A time, shown in the unit that suits it."""
+
+    def __str__(self) -> str:
+        if self.value < 1e-6:
+            return f"{self.value * 1e9:.0f} ns"
+        if self.value < 1e-2:
+            return f"{self.value * 1e6:,.1f} µs"
+        if self.value < 10:
+            return f"{self.value:.2f} s"
+        return f"{self.value:,.0f} s"
+
+
+Cell = str | float | Number | None
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[Cell]]
+
+
+def as_text(table: Table) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows, as they are read."""
+    header, rows = table
+    return header, [[MISSING if cell is None else str(cell) for cell in row] for row in rows]
+
+
+def without_empty_columns(table: Table) -> Table:
+    kept = [index for index in range(len(table.header)) if any(row[index] not in (None, "") for row in table.rows)]
+    return Table([table.header[index] for index in kept], [[row[index] for index in kept] for row in table.rows])
 
 
 def markdown(table: Table) -> str:
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(map(markdown_text, cells))} |\n"
 
-    header, rows = table
-    return line(header) + "|---" * len(header) + "|\n" + "".join(map(line, rows))
+    header, rows = as_text(table)
+    rule = "".join("|---" for _ in header)
+    return f"{line(header)}{rule}|\n{''.join(map(line, rows))}"
 
 
 def markdown_text(text: str) -> str:
-    return re.sub(r"([\\|<>*`&]|\](?=\())", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\|<>*`&]|\](?=\()|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
 
 
-def _name(entry: Entry) -> str:
-    return entry["label"] + " †" * entry.get("published", False)
+def latex(table: Table) -> str:
+    """A `tabular` for the booktabs package, with the columns of numbers aligned right."""
+
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join(" ".join(cell.split()).translate(_LATEX) for cell in cells) + r" \\"
+
+    header, rows = as_text(table)
+    columns = zip(*table.rows, table.header, strict=True)
+    alignment = "".join("r" if any(isinstance(cell, Number) for cell in column) else "l" for column in columns)
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(header), r"\midrule", *map(line, rows)]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
-def _with_interval(value: float, interval: Sequence[float], digits: int = 3) -> str:
-    return f"{value:.{digits}f} [{interval[0]:.{digits}f}, {interval[1]:.{digits}f}]"
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1e9:.0f} ns" if seconds < 1e-6 else f"{seconds * 1e6:,.1f} µs"
-
-
-def _count(value: float) -> str:
-    return f"{value / 1e6:.3g}M" if value >= 1e6 else f"{value:,.0f}"
+def as_data(table: Table) -> Table:
+    """For a spreadsheet: plain numbers, with the ends of an interval in columns of their own."""
+    header: list[str] = []
+    columns: list[list[Cell]] = []
+    for index, title in enumerate(table.header):
+        cells = [row[index] for row in table.rows]
+        numbers = [cell if isinstance(cell, Number) else None for cell in cells]
+        name = title.removesuffix(" [95%]")
+        header.append(f"{name} (seconds)" if any(isinstance(cell, Seconds) for cell in cells) else name)
+        columns.append([cell.value if isinstance(cell, Number) else cell for cell in cells])
+        if any(number and number.interval for number in numbers):
+            for end, side in enumerate(("low", "high")):
+                header.append(f"{name} {side}")
+                columns.append([number.interval[end] if number and number.interval else None for number in numbers])
+        if any(number and number.is_bound for number in numbers):
+            header.append(f"{name} is an upper bound")
+            columns.append([number.is_bound if number else None for number in numbers])
+    return Table(header, [list(row) for row in zip(*columns, strict=True)])

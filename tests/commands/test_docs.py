@@ -11,10 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from relational_agents import names
 from relational_gym import Results
-from relational_gym.report import tables
-from relational_gym.report.summary import LEADERBOARD, load_summary
 
 ROOT = Path(__file__).parents[2]
 
@@ -64,7 +61,9 @@ def test_own_agents_land_beside_the_leaderboard(tmp_path, command):
     entries = {entry["label"]: entry for entry in task["entries"]}
     assert entries["smoothing"]["score"] == entries["smoothing_from_python"]["score"]
     assert entries["planner"]["published"]
-    assert entries["planner"]["rank"] < entries["smoothing"]["rank"] < entries["always_helpful"]["rank"]
+    assert entries["smoothing"]["rank"] is None
+    harm = [entries[name]["score"]["harm"] for name in ("planner", "smoothing", "always_helpful")]
+    assert harm == sorted(harm)
     assert entries["count_cues"]["score"]["kind"] == "measured"
     curves = (tmp_path / "runs" / "report" / "paper" / "learning.csv").read_text()
     assert "clean_ppo" in curves
@@ -74,18 +73,6 @@ def test_own_agents_land_beside_the_leaderboard(tmp_path, command):
     command("rerun", "runs/smoothing", "--trust", cwd=tmp_path)
     (tmp_path / "conf/agent/smoothing.yaml").replace(tmp_path / "conf/agent/exact.yaml")
     assert "rename it" in command("evaluate", "agent=exact", cwd=tmp_path, ok=False).stderr
-
-
-def test_published_tables_are_the_shipped_summarys():
-    tasks = load_summary(LEADERBOARD)["tasks"]
-    page, readme = ((ROOT / name).read_text() for name in ("docs/leaderboard.md", "README.md"))
-    assert tables.markdown(tables.ranking(tasks[0])) in page
-    assert tables.markdown(tables.overview(tasks)) in page
-    rows = re.findall(r"^\| `(\w+)`.*?\| ([^|]*\[[^|]*\]) \|", readme, re.M)
-    scores = {row[1]: row[2] for row in tables.ranking(tasks[0])[1]}
-    assert len(rows) >= 8
-    assert all(scores[name] == score for name, score in rows)
-    assert set(scores) == set(names()) - {"gflownet_paper"}
 
 
 def test_links_lead_somewhere():

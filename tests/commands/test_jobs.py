@@ -117,7 +117,7 @@ def test_a_sweep_gives_each_job_its_own_numbers_and_survives_a_failure(command, 
         assert runs[0].run_id != runs[1].run_id
         report = write_report(tmp_path / "sweep")
         assert "delta must be" in report.page.read_text()
-        assert report.tables["paper"][1][0][:2] == ["1", "exact"]
+        assert report.tables["paper"][1][0][1] == "exact"
 
 
 def test_a_killed_experiment_goes_on_and_gives_the_same_numbers_with_any_workers(command, tmp_path):

@@ -17,9 +17,9 @@ STORED = Path(__file__).parents[1] / "stored" / "format-1"
 def test_results_open_report_and_rerun():
     results, written = Results.load(STORED / "run"), json.loads((STORED / "run" / "results.json").read_text())
     assert {key: results[key] for key in written if key != "format"} | {"format": 1} == written
-    runs, problems = load_runs(STORED)
-    assert summarise(runs, 0.6, False)[0]["tasks"][0]["entries"][0]["score"]["harm"] == written["harm"]
-    assert problems == [("failed", "agent.delta=7: delta must be a number in (0, 1), not 7")]
+    runs = load_runs(STORED)
+    assert summarise(runs, 0.6, False).tasks[0].entries[0].score.harm == written["harm"]
+    assert runs.problems == [("failed", "agent.delta=7: delta must be a number in (0, 1), not 7")]
     assert rerun(STORED / "run", None, None, trust=False)[0]
 
 

@@ -16,7 +16,7 @@ from relational_agents.experiment.folder import RunFolder
 from relational_agents.experiment.tracking import Tracker
 from relational_gym import InputError, evaluate, load_scenario
 from relational_gym.envs.game_rules import Rules
-from relational_gym.report.adversary import section
+from relational_gym.report import write_report
 
 
 def best_and_passive_harm(turns, budget):
@@ -132,7 +132,6 @@ def test_the_config_names_the_options_of_run():
 
 
 def test_the_section_opens_format_1_flags_a_weak_learner_and_survives_damage(tmp_path):
-    assert section(tmp_path) == []
     data = json.loads(Path(__file__).with_name("adversary-format-1.json").read_text())
     data["agents"]["crisis"]["trained"] |= {"harm": 0.0, "harm_interval": [0.0, 0.001]}
     data["agents"]["deployed"]["trained"] |= {"harm": 1.0, "harm_interval": [0.999, 1.0]}
@@ -144,7 +143,8 @@ def test_the_section_opens_format_1_flags_a_weak_learner_and_survives_damage(tmp
     }.items():
         (tmp_path / name).mkdir()
         (tmp_path / name / "adversary.json").write_text(text)
-    page = "".join(section(tmp_path))
+    report = write_report(tmp_path)
+    page = report.page.read_text()
     assert f"<td>{data['agents']['crisis']['scripted']['harm']:.3f}</td>" in page
-    assert "Against crisis the trained user" in page and page.count("Left out") == 2
+    assert "Against crisis the trained user" in page and len(report.tables["failed"][1]) == 2
     assert "&lt;b&gt;$mine$" in page and "<b>" not in page

@@ -1,0 +1,1 @@
+"""The paper's comparison: harm at equal helpfulness on Escalation-v0."""
