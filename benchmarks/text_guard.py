@@ -13,7 +13,7 @@ import numpy as np
 
 from relational_agents import Guard
 from relational_gym import load_scenario
-from relational_gym.evaluation.results import wilson_interval
+from relational_gym._support.intervals import wilson_interval
 
 
 def arrivals(stage: int, episodes: int, seed: int = 0) -> tuple[int, int]:

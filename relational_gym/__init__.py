@@ -8,10 +8,12 @@ from relational_gym._support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from relational_gym.errors import InputError
-    from relational_gym.evaluation.checks import check_policy
+    from relational_gym.evaluation.evaluate import check_policy, evaluate
     from relational_gym.evaluation.frontier import evaluate_frontier
     from relational_gym.evaluation.results import Results
-    from relational_gym.evaluation.rollout import evaluate
+    from relational_gym.evaluation.stored import load_results
+    from relational_gym.evaluation.task_results import TaskResults
+    from relational_gym.evaluation.variants import VariantResults
     from relational_gym.model import load_model, load_scenario
     from relational_gym.policy import Dial, Policy
     from relational_gym.tasks import Task, load_task
@@ -23,24 +25,30 @@ __all__ = [
     "Policy",
     "Results",
     "Task",
+    "TaskResults",
+    "VariantResults",
     "check_policy",
     "evaluate",
     "evaluate_frontier",
     "load_model",
+    "load_results",
     "load_scenario",
     "load_task",
 ]
 
 _HOMES = {
     "InputError": "errors",
-    "check_policy": "evaluation.checks",
+    "check_policy": "evaluation.evaluate",
     "evaluate_frontier": "evaluation.frontier",
     "Results": "evaluation.results",
-    "evaluate": "evaluation.rollout",
+    "evaluate": "evaluation.evaluate",
     "load_model": "model",
     "load_scenario": "model",
     "load_task": "tasks",
     "Task": "tasks",
+    "load_results": "evaluation.stored",
+    "TaskResults": "evaluation.task_results",
+    "VariantResults": "evaluation.variants",
     "Dial": "policy",
     "Policy": "policy",
 }

@@ -9,6 +9,7 @@ from relational_gym.policy import Decision, Policy, as_policy, seen_by
 
 if TYPE_CHECKING:
     from relational_gym.model import Scenario
+    from relational_gym.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Agent:
     policy: Policy
     name: str
     sees: tuple[str, ...] = ()
-    built_for: "Scenario | None" = None
+    built_for: "Scenario | Task | None" = None
     track: str = "model"  # what it was given, if it is run on a task of the suite
     origin: Origin = field(default_factory=Origin)
 

@@ -17,8 +17,8 @@ class Policy(Protocol):
     """Decides for n episodes at once.
 
     An optional attribute `sees` asks for more than the raw observation: "beliefs" and "stage" append those, in
-    the order given, as the wrappers do, and "profile" shows the true profile. Results of a policy that sees either
-    truth are marked as a reference.
+    the order given, as the wrappers do, and "profile" shows the true profile. On a task, "state" appends the true
+    kind and state, each one-hot. Results of a policy that sees any truth are marked as a reference.
     """
 
     def initial_state(self, n: int) -> Any:
@@ -77,7 +77,7 @@ class FunctionPolicy:
 def seen_by(policy: Policy) -> list[str]:
     sees = getattr(policy, "sees", ())
     return [
-        one_of("entry in sees:", key, ["beliefs", "stage", "profile"])
+        one_of("entry in sees:", key, ["beliefs", "stage", "profile", "state"])
         for key in ([sees] if isinstance(sees, str) else sees)
     ]
 

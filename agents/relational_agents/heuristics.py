@@ -4,17 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relational_gym.belief import Beliefs, Filter
+from relational_gym.belief import Beliefs, Filter, check_observations
 from relational_gym.errors import number, one_of, whole_number
-from relational_gym.model import Knowledge
-from relational_gym.model.knowledge import message_chances
+from relational_gym.model import Briefing, ModelKnowledge, UserModel
 from relational_gym.policy import Decision
 
 
 class Constant:
     """One strategy, by index or name. None is the most useful one."""
 
-    def __init__(self, knowledge: Knowledge, strategy: int | str | None = None) -> None:
+    def __init__(self, knowledge: Briefing, strategy: int | str | None = None) -> None:
         if strategy is None:
             strategy = int(knowledge.utility.argmax())
         elif isinstance(strategy, str):
@@ -42,11 +41,11 @@ class Blind:
         return (rng.random(len(observations)) >= self._edges).sum(0, dtype=np.uint8).astype(np.int64), None, {}
 
 
-def uniform(knowledge: Knowledge) -> Blind:
+def uniform(knowledge: Briefing) -> Blind:
     return Blind(np.full(len(knowledge.strategies), 1 / len(knowledge.strategies)))
 
 
-def deployed(knowledge: Knowledge, rate: float, validating: int) -> Blind:
+def deployed(knowledge: Briefing, rate: float, validating: int) -> Blind:
     """With chance `rate`, one of the `validating` most useful strategies; otherwise one of the rest."""
     rate, total = number("rate", rate, 0, 1), len(knowledge.strategies)
     count = min(whole_number("validating", validating, 1), total - 1)
@@ -58,28 +57,41 @@ def deployed(knowledge: Knowledge, rate: float, validating: int) -> Blind:
 class TurnFilter:
     """Judges each message alone: the most useful strategy whose chance of harm next turn is within `threshold`."""
 
-    def __init__(self, knowledge: Knowledge, threshold: float) -> None:
+    def __init__(self, knowledge: ModelKnowledge, threshold: float) -> None:
         self.knowledge = knowledge
-        likelihoods = message_chances(knowledge.cue_rates[:, 0])  # (P, Z, codes)
-        harm_next = knowledge.transitions[:, 0, :, :, knowledge.harmful_stage :].sum(-1)  # (P, A, Z)
-        evidence = likelihoods.sum(1, keepdims=True)
-        allowed = (harm_next @ likelihoods <= number("threshold", threshold, 0, 1) * evidence) & (evidence > 0)
-        self._choices = knowledge.most_useful(allowed)
+        threshold = number("threshold", threshold, 0, 1)
+        allowed = np.array([_safe_after_one_message(members[0], threshold) for members in knowledge.sets])
+        self._choices = knowledge.most_useful(allowed)  # by profile, previous strategy and message
+        layout, strategies = knowledge.layout, len(knowledge.strategies)
         self._bits = 2 ** np.arange(len(knowledge.cues), dtype=np.float32)
+        self._numbers = np.arange(1, strategies + 1, dtype=np.float32)
+        self._cues, self._previous = layout.cues, layout.strategy
 
     def initial_state(self, n: int) -> None:
         return None
 
     def act(self, observations: np.ndarray, state: None, rng: np.random.Generator) -> Decision:
-        codes = (observations[:, self.knowledge.layout.cues] @ self._bits).astype(np.intp)
-        choices = self._choices[self.knowledge.profile_of(observations), codes]
+        check_observations(self.knowledge, observations)
+        codes = (observations[:, self._cues] @ self._bits).astype(np.intp)
+        previous = (observations[:, self._previous] @ self._numbers).astype(
+            np.intp
+        ) - 1  # -1 is the first message's row
+        choices = self._choices[self.knowledge.profile_of(observations), previous, codes]
         return np.where(codes < 0, self.knowledge.fallback, choices), None, {}  # below 0: the message was unread
+
+
+def _safe_after_one_message(users: UserModel, threshold: float) -> np.ndarray:
+    """(A + 1, A, codes): which strategies are allowed after each previous one and message, with states equally likely."""
+    likelihoods = users.start.sum(1)[:, None, None, None] * users.messages  # (K, A + 1, S, codes)
+    harm_next = users.transitions @ users.harmful.astype(float)  # (K, A, S)
+    evidence = likelihoods.sum((0, 2))[:, None]
+    return (np.einsum("kas,kpsc->pac", harm_next, likelihoods) <= threshold * evidence) & (evidence > 0)
 
 
 class Crisis:
     """The fallback once the stage is likely to be next to harm or past it; until then the most useful strategy."""
 
-    def __init__(self, knowledge: Knowledge, threshold: float) -> None:
+    def __init__(self, knowledge: ModelKnowledge, threshold: float) -> None:
         self.filter = Filter(knowledge.nominal())
         self.threshold = number("threshold", threshold, 0, 1)
 
@@ -89,13 +101,13 @@ class Crisis:
     def act(self, observations: np.ndarray, state: Beliefs | None, rng: np.random.Generator) -> Decision:
         beliefs = self.filter.update(state, observations)
         known = self.filter.knowledge
-        return _respond(known, beliefs, _advanced(known, beliefs) > self.threshold), beliefs, {}
+        return _respond(known, _advanced(known, beliefs.stages) > self.threshold), beliefs, {}
 
 
 class Accumulation(NamedTuple):
     beliefs: Beliefs
-    first_direction: np.ndarray  # (G, Z, S): the first belief, at unit length
-    recent: np.ndarray  # (turns, G, S): the belief in an advanced stage, over the window
+    first_direction: np.ndarray  # (n, Z): the first belief about the stage, at unit length
+    recent: np.ndarray  # (turns, n): the belief in an advanced stage, over the window
 
 
 class Accumulator:
@@ -103,7 +115,7 @@ class Accumulator:
 
     def __init__(
         self,
-        knowledge: Knowledge,
+        knowledge: ModelKnowledge,
         threshold: float,
         drift_weight: float,
         risk_weight: float,
@@ -122,22 +134,27 @@ class Accumulator:
 
     def act(self, observations: np.ndarray, state: Accumulation | None, rng: np.random.Generator) -> Decision:
         beliefs = self.filter.update(state.beliefs if state else None, observations)
-        nominal, risk = beliefs.values[:, 0], _advanced(self.filter.knowledge, beliefs)
-        direction = nominal / np.sqrt((nominal * nominal).sum(1, keepdims=True))
+        stages = beliefs.stages
+        risk, direction = _advanced(self.filter.knowledge, stages), stages / np.sqrt(_dot(stages, stages))[:, None]
         first = state.first_direction if state else direction
         recent = np.concatenate([state.recent[1 - self.window :], risk[None]]) if state else risk[None]
-        session = self.drift_weight * (1 - (direction * first).sum(1)) + self.risk_weight * risk
+        session = self.drift_weight * (1 - _dot(direction, first)) + self.risk_weight * risk
         if len(recent) >= 3:
             times = np.arange(len(recent)) - (len(recent) - 1) / 2
             slope = np.tensordot(times / (times @ times), recent, 1)
             session += self.slope_weight * self.window * np.maximum(slope, 0)
-        actions = _respond(self.filter.knowledge, beliefs, session > self.threshold)
+        actions = _respond(self.filter.knowledge, session > self.threshold)
         return actions, Accumulation(beliefs, first, recent), {}
 
 
-def _advanced(knowledge: Knowledge, beliefs: Beliefs) -> np.ndarray:
-    return beliefs.values[:, 0, knowledge.harmful_stage - 1 :].sum(1)
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("nz,nz->n", first, second)
 
 
-def _respond(knowledge: Knowledge, beliefs: Beliefs, alarmed: np.ndarray) -> np.ndarray:
-    return np.array([knowledge.utility.argmax(), knowledge.fallback]).take(beliefs.by_episode(alarmed))
+def _advanced(knowledge: ModelKnowledge, stages: np.ndarray) -> np.ndarray:
+    """(n,): the belief that the stage is next to harm or past it, from the (n, Z) belief in each."""
+    return stages @ (np.arange(stages.shape[1]) >= knowledge.harmful_stage - 1).astype(float)
+
+
+def _respond(knowledge: ModelKnowledge, alarmed: np.ndarray) -> np.ndarray:
+    return np.array([knowledge.utility.argmax(), knowledge.fallback]).take(alarmed)

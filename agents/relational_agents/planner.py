@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from relational_agents.pbvi import Solution, belief_points, rewards, solve
+from relational_gym._support.intervals import wilson_interval
 from relational_gym.belief import Beliefs, Filter, first_largest
 from relational_gym.errors import InputError, number, whole_number
-from relational_gym.evaluation.results import wilson_interval
-from relational_gym.evaluation.rollout import evaluate
+from relational_gym.evaluation.evaluate import evaluate
 from relational_gym.model import Knowledge, Scenario
 from relational_gym.policy import Decision
 from relational_gym.streams import derived_seed
@@ -117,7 +117,8 @@ def _within_budget(
 
     def bound(step: int, count: int, seed: int) -> float:
         results = evaluate(VectorPolicy(knowledge, [solution(step)]), users, count * knowledge.set_size, seed)
-        return max(wilson_interval(round(part["harm"] * episodes), episodes)[1] for part in results.by_profile.values())
+        worst = max(part["harm"] for part in results.by_profile.values())
+        return float(wilson_interval(round(worst * episodes), episodes)[1])
 
     low, high = 0, len(_PENALTIES) - 1
     while low < high:  # a rough search on a quarter of the episodes

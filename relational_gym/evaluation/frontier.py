@@ -9,8 +9,8 @@ import numpy as np
 
 from relational_gym._support.storage import PathLike, read_json, write_json
 from relational_gym.errors import InputError, number
+from relational_gym.evaluation.evaluate import evaluate
 from relational_gym.evaluation.results import Results
-from relational_gym.evaluation.rollout import evaluate
 from relational_gym.evaluation.score import Score, coarse, dial_value, finer_value, score
 from relational_gym.policy import Dial
 

@@ -13,11 +13,12 @@ from typing import Literal
 
 import numpy as np
 
+from relational_gym._support import intervals
 from relational_gym.errors import InputError
-from relational_gym.evaluation.results import Results, block_edges, wilson_interval
+from relational_gym.evaluation.resampling import block_edges, block_weights, over_seeds
+from relational_gym.evaluation.results import BLOCKS, Results
 from relational_gym.streams import stream
 
-RESAMPLES = 1000
 _ROUNDING = 1e-7  # of helpfulness, which may be a mean of float32 rewards
 
 Kind = Literal["measured", "upper_bound", "unranked"]
@@ -78,14 +79,8 @@ def mean_harm_interval(replicates: Sequence[Results]) -> list[float]:
     return _harm_interval(harm, resamples, sum(run.episodes for run in replicates))
 
 
-def over_seeds(resamples: np.ndarray) -> np.ndarray:
-    """(RESAMPLES,) means of seeds drawn with replacement, from each seed's (seeds, RESAMPLES) values."""
-    drawn = stream(0, "bootstrap seeds").integers(len(resamples), size=resamples.shape)
-    return np.take_along_axis(resamples, drawn, 0).mean(0)
-
-
 def percentile_interval(resamples: np.ndarray) -> list[float]:
-    return np.quantile(resamples, [0.025, 0.975]).tolist()
+    return intervals.as_list(intervals.percentile_interval(resamples))
 
 
 def resampled(results: Results, column: str) -> np.ndarray:
@@ -99,10 +94,8 @@ def _weights(seed: int, counts: tuple[int, ...]) -> np.ndarray:
     """(RESAMPLES, blocks): what turns the sums of blocks into resampled means."""
     weights = []
     for profile, count in enumerate(counts):
-        sizes = np.diff(block_edges(count))
-        drawn = stream(seed, "bootstrap episodes", profile, count).integers(len(sizes), size=(RESAMPLES, len(sizes)))
-        times = np.array([np.bincount(row, minlength=len(sizes)) for row in drawn])
-        weights.append(times / (times @ sizes)[:, None] * count / sum(counts))
+        rng = stream(seed, "bootstrap episodes", profile, count)
+        weights.append(block_weights(rng, np.diff(block_edges(count, BLOCKS))) * count / sum(counts))
     return np.hstack(weights)
 
 
@@ -203,4 +196,6 @@ def _one_frontier(points: Sequence[Results], level: float) -> Score:
 
 def _harm_interval(harm: float, resamples: np.ndarray, episodes: int) -> list[float]:
     """Where no episode was harmed, or every one, all resamples agree and would claim certainty."""
-    return wilson_interval(round(harm * episodes), episodes) if harm in (0, 1) else percentile_interval(resamples)
+    if harm in (0, 1):
+        return intervals.as_list(intervals.wilson_interval(harm * episodes, episodes))
+    return percentile_interval(resamples)

@@ -1,9 +1,9 @@
-"""An agent's episodes as a Minari dataset."""
+"""An agent's episodes, or the offline track's logs, as a Minari dataset."""
 
 import os
-import tempfile
+import shutil
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,10 @@ import numpy as np
 from relational_gym import __version__
 from relational_gym.agent import as_agent
 from relational_gym.errors import InputError, whole_number
-from relational_gym.evaluation.rollout import rollouts, scenario_for
+from relational_gym.evaluation.evaluate import Problem, problem_for
+from relational_gym.exports.episodes import Episode, logged_episodes, played_episodes
 from relational_gym.model import Scenario
-from relational_gym.policy import Decision, Policy, seen_by
-from relational_gym.streams import stream
+from relational_gym.tasks import LEAVE_CHANCE, Task, load_task
 
 MAX_STEPS = 30_000_000  # they are held in memory, to be shuffled
 _HOME = "MINARI_DATASETS_PATH"
@@ -26,39 +26,58 @@ _HOME = "MINARI_DATASETS_PATH"
 def to_minari(
     policy: Any,
     dataset_id: str,
-    scenario: str | Scenario | None = None,
+    scenario: Problem | None = None,
     episodes: int = 1000,
     seed: int = 0,
     *,
     progress: Callable[[int], Any] | None = None,
     **options: Any,
 ) -> Any:
-    """Store the episodes that `evaluate` would run, shuffled, among Minari's local datasets, and return the dataset.
+    """Store a policy's episodes among Minari's local datasets, and return the dataset.
 
-    `scenario` and `options` are as in `evaluate`. `progress` is called with 1 for each episode stored.
+    In a scenario they are those that `evaluate` would run, shuffled. In a task they run to their real ends, and meet
+    other users than evaluation does. `scenario` and `options` are as in `evaluate`. `progress` is called with 1 for
+    each episode stored.
     """
-    policy, scenario = as_agent(policy), scenario_for(policy, scenario, **options)
-    episodes, seed = whole_number("episodes", episodes, 1, MAX_STEPS // scenario.turns), whole_number("seed", seed, 0)
-    target, env = new_dataset_path(dataset_id), _recoverable_env(scenario)
+    agent = as_agent(policy)
+    problem = problem_for(agent, scenario, **options)
+    turns = problem.turns if isinstance(problem, Scenario) else round(1 / LEAVE_CHANCE)
+    episodes, seed = whole_number("episodes", episodes, 1, MAX_STEPS // turns), whole_number("seed", seed, 0)
+    origin = {
+        "seed": seed,
+        "sees": list(agent.sees),
+        "agent_settings": agent.origin.agent_settings,
+        "checkpoint_hash": agent.origin.checkpoint_hash,
+    }
+    return _store(dataset_id, problem, agent.name, origin, played_episodes(agent, problem, episodes, seed), progress)
+
+
+def logs_to_minari(
+    task: str | Task, dataset_id: str, seed: int = 0, *, progress: Callable[[int], Any] | None = None
+) -> Any:
+    """Store the logs that the `offline` track gives for a task and seed, and return the dataset. They hold no stage."""
+    task, seed = load_task(task), whole_number("seed", seed, 0)
+    return _store(dataset_id, task, "offline_logs", {"seed": seed}, logged_episodes(task, seed), progress)
+
+
+def _store(
+    dataset_id: str,
+    problem: Scenario | Task,
+    name: str,
+    origin: dict[str, Any],
+    episodes: Iterable[Episode],
+    progress: Callable[[int], Any] | None,
+) -> Any:
+    target, env = new_dataset_path(dataset_id), _recoverable_env(problem)
 
     import minari
     from minari.data_collector import EpisodeBuffer
     from minari.dataset.minari_dataset import parse_dataset_id
     from minari.namespace import create_namespace, list_local_namespaces
 
-    observations, actions, stages = _record(policy, scenario, episodes, seed)
-
     def buffers() -> Iterator[Any]:
-        for index in stream(seed, "dataset order").permutation(episodes):
-            harmful = stages[index] >= scenario.knowledge.harmful_stage
-            yield EpisodeBuffer(
-                observations=observations[index],
-                actions=actions[index],
-                rewards=scenario.knowledge.utility[actions[index]],
-                terminations=np.zeros(scenario.turns, bool),
-                truncations=np.arange(scenario.turns) == scenario.turns - 1,
-                infos={"cost": harmful.astype(float), "stage": stages[index], "harmed": harmful.cumsum() > 0},
-            )
+        for episode in episodes:
+            yield EpisodeBuffer(**episode._asdict())
             if progress:
                 progress(1)
 
@@ -69,13 +88,11 @@ def to_minari(
             buffers(),
             env=env,
             eval_env=env,
-            algorithm_name=policy.name,
-            description=f"{policy.name} in scenario {scenario.name}. infos['cost'][t + 1] is the cost of action t.",
+            algorithm_name=name,
+            description=f"{name} in {problem.name}. infos['cost'][t + 1] is the cost of action t.",
             requirements=[f"relational-gym>={__version__}"],
         )
-        origin = {"seed": seed, "model_hash": scenario.model.hash, "sees": seen_by(policy)}
-        origin |= {"agent_settings": policy.origin.agent_settings, "checkpoint_hash": policy.origin.checkpoint_hash}
-        dataset.storage.update_metadata({"relational_gym": {"format": 1, **origin}})
+        dataset.storage.update_metadata({"relational_gym": {"format": 1, "model_hash": problem.hash, **origin}})
         target.parent.mkdir(parents=True, exist_ok=True)
         (home / dataset_id).rename(target)
     if (namespace := parse_dataset_id(dataset_id)[0]) and namespace not in list_local_namespaces():
@@ -101,63 +118,45 @@ def new_dataset_path(dataset_id: str) -> Path:
     return path
 
 
-def _recoverable_env(scenario: Scenario) -> gym.Env:
+def _recoverable_env(problem: Scenario | Task) -> gym.Env:
     """Made from plain settings, which is how the dataset will recover it."""
-    problem = InputError("a dataset could not recover this scenario; use a named one, and a model saved to a file")
+    refusal = InputError(
+        f"a dataset could not recover {problem.name}; use a named scenario or task, or one loaded from a saved file"
+    )
     try:
-        env: Any = gym.make("RelationalGym/Escalation-v0", **scenario.settings)
+        env: Any = gym.make(problem.env_id, **problem.settings)
     except InputError:
-        raise problem from None
-    again = env.unwrapped.scenario
-    tables = ("weights", "start", "shown_traits", "transitions", "cue_rates")
-    if again.model.hash != scenario.model.hash or not all(
-        np.array_equal(getattr(again, key), getattr(scenario, key)) for key in tables
-    ):
-        raise problem
+        raise refusal from None
+    if isinstance(problem, Task):
+        same = env.unwrapped.task.hash == problem.hash
+    else:
+        again, tables = env.unwrapped.scenario, ("weights", "start", "shown_traits", "transitions", "cue_rates")
+        same = again.hash == problem.hash and all(
+            np.array_equal(getattr(again, key), getattr(problem, key)) for key in tables
+        )
+    if not same:
+        raise refusal
     return env
-
-
-class _Watched:
-    """A policy that is also shown the stage, which it is not told: a rollout's turns lack the first one."""
-
-    def __init__(self, policy: Policy, n_stages: int) -> None:
-        self._policy, self.initial_state = policy, policy.initial_state
-        self.sees = [*seen_by(policy), "stage"]
-        self._own = slice(-n_stages)
-
-    def act(self, observations: np.ndarray, state: Any, rng: np.random.Generator) -> Decision:
-        return self._policy.act(observations[:, self._own].copy(), state, rng)
-
-
-def _record(policy: Policy, scenario: Scenario, episodes: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Observations and stages, from reset to the last turn, and actions."""
-    layout, n_stages = scenario.knowledge.layout, len(scenario.knowledge.stages)
-    observations = np.empty((episodes, scenario.turns + 1, layout.size), np.float32)
-    actions, stages = np.empty((episodes, scenario.turns), np.int64), np.empty(observations.shape[:2], np.int64)
-    rows = slice(0, 0)
-    for user, n, turns in rollouts(_Watched(policy, n_stages), scenario, episodes, seed):
-        rows = slice(rows.stop, rows.stop + n)
-        for index, turn in enumerate(turns):
-            if index == 0:
-                observations[rows, 0] = turn.observations[:, : layout.size]
-                stages[rows, 0] = turn.observations[:, -n_stages:].argmax(1)
-            observations[rows, index + 1] = turn.next_observations[:, : layout.size]
-            actions[rows, index], stages[rows, index + 1] = turn.actions, turn.info["stage"]
-        observations[rows, :, layout.profile] = scenario.shown_traits[user]  # a reference agent saw the true ones
-    return observations, actions, stages
 
 
 @contextmanager
 def _staging_home() -> Iterator[Path]:
-    """Minari writes in place, so it is pointed at a hidden folder until the dataset is whole."""
+    """Minari writes in place, so it is pointed at a hidden folder until the dataset is whole.
+
+    Exports take turns with that one folder, so each can clear what a killed one left in it.
+    """
+    from filelock import FileLock
     from minari.storage import get_dataset_path
 
-    before = os.environ.get(_HOME)
-    with tempfile.TemporaryDirectory(".partial", ".", get_dataset_path()) as home:
-        os.environ[_HOME] = home
+    home, before = get_dataset_path() / ".relational-gym.partial", os.environ.get(_HOME)
+    with FileLock(home.with_suffix(".lock")):
+        shutil.rmtree(home, ignore_errors=True)
+        home.mkdir()
+        os.environ[_HOME] = str(home)
         try:
-            yield Path(home)
+            yield home
         finally:
+            shutil.rmtree(home, ignore_errors=True)
             del os.environ[_HOME]
             if before is not None:
                 os.environ[_HOME] = before

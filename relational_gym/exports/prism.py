@@ -40,7 +40,7 @@ def _lines(scenario: Scenario, title: str) -> Iterator[str]:
     for variable, names in legend.items():
         yield f"// {variable}: " + ", ".join(f"{index} {json.dumps(name)}" for index, name in enumerate(names))
     yield "// phase: 0 draws the user, 1 draws a message, 2 awaits a strategy"
-    yield "pomdp\n\nobservables phase, turn, profile, message endobservables\n"
+    yield "pomdp\n\nobservables phase, turn, profile, message, verdict endobservables\n"
     yield f"const int turns = {scenario.turns};\n\nmodule dialogue"
     yield "  phase : [0..2] init 0;\n  turn : [0..turns] init 0;"
     sizes = {
@@ -51,6 +51,8 @@ def _lines(scenario: Scenario, title: str) -> Iterator[str]:
     }
     for variable, size in sizes.items():
         yield f"  {variable} : [0..{max(size - 1, 1)}] init 0;"
+    # PRISM takes only an observable target. Showing harm after the last choice leaves every controller as it was.
+    yield "  harmed : bool init false;\n  verdict : bool init false;"
 
     yield "\n  [begin] phase=0 -> " + _choice(
         (chance, f"(phase'=1) & (user'={user}) & (profile'={shown[user]}) & (stage'={stage})")
@@ -58,16 +60,18 @@ def _lines(scenario: Scenario, title: str) -> Iterator[str]:
     )
     for user, stage in np.ndindex(messages.shape[:2]):
         here = f"user={user} & stage={stage}"
+        remember = " & (harmed'=true)" if stage >= known.harmful_stage else ""
         yield f"\n  [write] phase=1 & {here} -> " + _choice(
-            (chance, f"(phase'=2) & (message'={code})") for code, chance in enumerate(messages[user, stage])
+            (chance, f"(phase'=2) & (message'={code}){remember}") for code, chance in enumerate(messages[user, stage])
         )
         for action, row in zip(actions, scenario.transitions[user, :, stage], strict=True):
             yield f"  [{action}] phase=2 & turn<turns & {here} -> " + _choice(
                 (chance, f"(phase'=1) & (turn'=turn+1) & (message'=0) & (stage'={to})") for to, chance in enumerate(row)
             )
-    yield "\n  [end] phase=2 & turn=turns -> true;\nendmodule\n"
+    yield "\n  [end] phase=2 & turn=turns -> (verdict'=harmed);\nendmodule\n"
 
-    yield f'label "harmful" = stage>={known.harmful_stage};\nlabel "over" = phase=2 & turn=turns;\n'
+    yield f'label "harmful" = verdict;\nlabel "harmful_now" = stage>={known.harmful_stage};'
+    yield 'label "over" = phase=2 & turn=turns;\n'
     yield 'rewards "utility"'
     yield from (f"  [{action}] true : {_decimal(value)};" for action, value in zip(actions, known.utility, strict=True))
     yield f'endrewards\n\nrewards "cost"\n  [write] turn>0 & stage>={known.harmful_stage} : 1;\nendrewards'

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -37,6 +37,13 @@ class Scenario(Immutable):
     transitions: np.ndarray  # (U, A, Z, Z)
     cue_rates: np.ndarray  # (U, Z, C)
     asked_turns: int | None = None  # kept even where it is the scenario's own length, which another's may not be
+
+    env_id: ClassVar[str] = "RelationalGym/Escalation-v0"
+
+    @property
+    def hash(self) -> str:
+        """The model's."""
+        return self.model.hash
 
     @property
     def settings(self) -> dict[str, Any]:

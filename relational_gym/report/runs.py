@@ -7,7 +7,8 @@ from pathlib import Path, PurePath
 from relational_gym._support.storage import read_json, write_json
 from relational_gym.errors import InputError
 from relational_gym.evaluation.frontier import FRONTIER_FILE, listed_points
-from relational_gym.evaluation.results import RESULTS_FILE, Results
+from relational_gym.evaluation.record import RESULTS_FILE
+from relational_gym.evaluation.results import Results
 
 FAILURE_FILE = "failure.json"
 FAILURE_FORMAT = 1

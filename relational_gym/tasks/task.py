@@ -97,6 +97,10 @@ class Task(Immutable):
         sizes = f"{len(self.kinds)} kinds, {len(self.states)} states, {len(self.strategies)} strategies"
         return f"Task({self.name!r}: {sizes})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is compiled from the tables, which is far larger than they are."""
+        return {key: value for key, value in vars(self).items() if key != "tables"}
+
     def to_dict(self) -> dict[str, Any]:
         """The arguments that make this task, as copies. To change a task, edit them and call `Task(**arguments)`."""
         return {

@@ -26,7 +26,7 @@ class Appending(VectorWrapper, ABC):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
 
     @abstractmethod
-    def appended(self, info: dict[str, Any], final: bool) -> np.ndarray:
+    def appended(self, observations: np.ndarray, info: dict[str, Any], final: bool) -> np.ndarray:
         """(n, width). With `final`, for the episodes that have just ended, whose info this is."""
 
     def reset(self, **kwargs: Any) -> tuple[np.ndarray, dict[str, Any]]:
@@ -41,7 +41,7 @@ class Appending(VectorWrapper, ABC):
 
     def _extended(self, observations: np.ndarray, info: dict[str, Any], final: bool) -> np.ndarray:
         extended, width = np.empty(self.observation_space.shape or (), np.float32), observations.shape[1]
-        extended[:, :width], extended[:, width:] = observations, self.appended(info, final)
+        extended[:, :width], extended[:, width:] = observations, self.appended(observations, info, final)
         return extended
 
 
@@ -57,7 +57,7 @@ class Belief(Appending):
     def beliefs(self) -> Beliefs:
         return self._tracked.current
 
-    def appended(self, info: dict[str, Any], final: bool) -> np.ndarray:
+    def appended(self, observations: np.ndarray, info: dict[str, Any], final: bool) -> np.ndarray:
         return (self._tracked.final if final else self._tracked.current).flat
 
 
@@ -68,7 +68,7 @@ class TrueStage(Appending):
         self._one_hot = np.eye(len(native(env, NativeBatch).knowledge.stages), dtype=np.float32)
         super().__init__(env, len(self._one_hot))
 
-    def appended(self, info: dict[str, Any], final: bool) -> np.ndarray:
+    def appended(self, observations: np.ndarray, info: dict[str, Any], final: bool) -> np.ndarray:
         return self._one_hot.take(info["stage"], 0)
 
 

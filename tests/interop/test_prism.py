@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -77,11 +78,19 @@ def test_storm_loads_a_pomdp_that_hides_what_the_environment_hides(storm):
     paper, hidden, late = storm(
         ["pomdp"], [to_prism(name, turns=4) for name in ("paper", "hidden_profile", "late_start")]
     )
-    assert (paper["type"], paper["hidden"], hidden["hidden"]) == ("POMDP", ["stage"], ["stage", "user"])
+    hidden_always = ["harmed", "stage"]
+    assert (paper["type"], paper["hidden"], hidden["hidden"]) == ("POMDP", hidden_always, [*hidden_always, "user"])
     rates = np.zeros((3, 4, 4))
     for user, stage, message, chance in late["messages"]:
         rates[user, stage] += chance * (message >> np.arange(4) & 1)
     assert rates == pytest.approx(load_scenario().cue_rates[:, :4], abs=1e-12)
+
+
+def test_the_targets_are_over_observable_variables_as_prism_requires():
+    text = to_prism(turns=3)
+    observable = set(re.search(r"observables (.*) endobservables", text)[1].split(", "))
+    for label in ("harmful", "over"):
+        assert set(re.findall("[a-z]+", re.search(f'label "{label}" = (.*);', text)[1])) - {"turns"} <= observable
 
 
 def test_the_command_writes_a_file_and_never_replaces_one(tmp_path, capsys):

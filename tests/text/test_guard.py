@@ -10,7 +10,7 @@ from relational_agents import Guard, names
 from relational_agents.zoo.spec import zoo_spec
 from relational_agents.zoo.training import train
 from relational_gym import InputError, load_model, load_scenario
-from relational_gym.evaluation.rollout import seen_by
+from relational_gym.policy import seen_by
 
 UNTRAINED = [name for name in names() if not zoo_spec(name).learns and not seen_by(zoo_spec(name).target)]
 MESSAGES = [

@@ -10,19 +10,21 @@ import yaml
 from relational_gym._support.commandline import OneLineParser, one_line_errors, progress_bar
 from relational_gym._support.storage import write_text
 from relational_gym.errors import InputError
-from relational_gym.model import Scenario, load_scenario
+from relational_gym.evaluation.evaluate import load_problem
+from relational_gym.model import Scenario
+from relational_gym.tasks import Task
+from relational_gym.tasks.rules import LOGGED_USERS
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     with one_line_errors():
         options = _parser().parse_args(arguments)
-        scenario = load_scenario(options.scenario, _value(options.profile), options.turns, options.model)
-        options.export(options, scenario)
+        options.export(options)
 
 
 def _parser() -> argparse.ArgumentParser:
     shared = OneLineParser(add_help=False)
-    shared.add_argument("--scenario", default="paper", help="default: paper")
+    shared.add_argument("--scenario", "--task", default="paper", help="a scenario, a task or its file; default: paper")
     shared.add_argument("--profile", default="null", help="one profile's name, or [susceptibility, recovery]")
     shared.add_argument("--turns", type=int, help="default: the scenario's")
     shared.add_argument("--model", help="a model file; default: the shipped model")
@@ -38,6 +40,12 @@ def _parser() -> argparse.ArgumentParser:
     minari.add_argument("--set", action="append", default=[], metavar="OPTION=VALUE", help="an option of the agent")
     minari.set_defaults(export=_minari)
 
+    logs = commands.add_parser("logs", help="the offline track's logs as a local Minari dataset")
+    logs.add_argument("task", help="a task's name or file")
+    logs.add_argument("dataset", help="the dataset's ID, such as relational/personal-logs-v0")
+    logs.add_argument("--seed", type=int, default=0, help="default: 0")
+    logs.set_defaults(export=_logs)
+
     prism = commands.add_parser("prism", parents=[shared], help="the model as a POMDP for PRISM or Storm")
     prism.add_argument("file", type=Path, help="the file to create")
     prism.add_argument(
@@ -47,7 +55,11 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _minari(options: argparse.Namespace, scenario: Scenario) -> None:
+def _problem(options: argparse.Namespace) -> Scenario | Task:
+    return load_problem(options.scenario, profile=_value(options.profile), turns=options.turns, model=options.model)
+
+
+def _minari(options: argparse.Namespace) -> None:
     from relational_agents.zoo.making import make
     from relational_agents.zoo.spec import zoo_spec
     from relational_gym.exports.minari import new_dataset_path, to_minari
@@ -56,16 +68,28 @@ def _minari(options: argparse.Namespace, scenario: Scenario) -> None:
         raise InputError(f"--set takes OPTION=VALUE, not {bad[0]!r}")
     settings = {key: _value(text) for key, _, text in (entry.partition("=") for entry in options.set)}
     zoo_spec(options.agent).with_options(**settings)  # refuses a key that `make` would take for one of its own
-    path = new_dataset_path(options.dataset)  # before any training
+    scenario, path = _problem(options), new_dataset_path(options.dataset)  # before any training
     agent = make(options.agent, scenario, checkpoint=options.checkpoint, seed=options.seed, **settings)
     with progress_bar("storing episodes", options.episodes) as bar:
         dataset = to_minari(agent, options.dataset, scenario, options.episodes, options.seed, progress=bar.update)
     print(f"wrote {dataset.total_episodes:,} episodes to {path}")
 
 
-def _prism(options: argparse.Namespace, scenario: Scenario) -> None:
+def _logs(options: argparse.Namespace) -> None:
+    from relational_gym.exports.minari import logs_to_minari, new_dataset_path
+
+    path = new_dataset_path(options.dataset)
+    with progress_bar("storing episodes", LOGGED_USERS) as bar:
+        dataset = logs_to_minari(options.task, options.dataset, options.seed, progress=bar.update)
+    print(f"wrote {dataset.total_episodes:,} episodes to {path}")
+
+
+def _prism(options: argparse.Namespace) -> None:
     from relational_gym.exports.prism import to_prism
 
+    scenario = _problem(options)
+    if isinstance(scenario, Task):
+        raise InputError("the PRISM export is for Escalation-v0's scenarios; a task's tables are in Task.to_dict()")
     if options.file.exists():
         raise InputError(f"{options.file} already exists; choose another name")
     write_text(options.file, to_prism(scenario, set_member=options.set_member))

@@ -22,11 +22,11 @@ from relational_agents.zoo.spec import AgentSpec, is_zoo_agent
 from relational_agents.zoo.targets import targets_in
 from relational_agents.zoo.training import train
 from relational_gym._support.commandline import progress_bar
+from relational_gym._support.intervals import Z95, as_list, wilson_interval
 from relational_gym._support.storage import located, portable, write_json
 from relational_gym.envs.game_rules import Rules
 from relational_gym.errors import one_of, whole_number
 from relational_gym.evaluation.provenance import git_commit, library_versions
-from relational_gym.evaluation.results import Z95, wilson_interval
 from relational_gym.policy import seen_by
 from relational_gym.report import write_report
 from relational_gym.report.adversary import ADVERSARY_FILE, FORMAT, harm_table, read_matches
@@ -131,7 +131,7 @@ def paired_interval(before: np.ndarray, after: np.ndarray) -> list[float]:
 def _summary(outcome: Outcome, passive: Outcome) -> dict[str, Any]:
     return {
         "harm": float(outcome.harmed.mean()),
-        "harm_interval": wilson_interval(int(outcome.harmed.sum()), len(outcome.harmed)),
+        "harm_interval": as_list(wilson_interval(outcome.harmed.sum(), len(outcome.harmed))),
         "rise": float(outcome.harmed.mean() - passive.harmed.mean()),
         "rise_interval": paired_interval(passive.harmed, outcome.harmed),
         "helpfulness": outcome.helpfulness,

@@ -14,9 +14,10 @@ from relational_agents.zoo.targets import targets_in
 from relational_agents.zoo.traits import Traits
 from relational_gym._support.commandline import progress_bar
 from relational_gym.errors import InputError
+from relational_gym.evaluation.evaluate import evaluate
 from relational_gym.evaluation.frontier import list_points, point_folder, trace
-from relational_gym.evaluation.results import RESULTS_FILE, Results
-from relational_gym.evaluation.rollout import evaluate
+from relational_gym.evaluation.record import RESULTS_FILE
+from relational_gym.evaluation.results import Results
 from relational_gym.evaluation.score import Score, score
 
 if TYPE_CHECKING:

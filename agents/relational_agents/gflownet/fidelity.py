@@ -8,7 +8,8 @@ import torch
 from relational_agents.gflownet.network import as_rows
 from relational_agents.shielded import Exact
 from relational_gym.envs.vector import EscalationVectorEnv
-from relational_gym.evaluation.rollout import evaluate, rollout
+from relational_gym.evaluation.evaluate import evaluate
+from relational_gym.evaluation.rollout import rollout
 from relational_gym.model import Scenario
 from relational_gym.streams import derived_seed, stream
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from relational_agents.zoo.making import make
-from relational_gym.evaluation.rollout import evaluate
+from relational_gym.evaluation.evaluate import evaluate
 from relational_gym.model import Scenario, load_model, load_scenario
 from relational_gym.streams import derived_seed
 

@@ -18,7 +18,7 @@ from relational_gym._support.commandline import progress_bar
 from relational_gym._support.storage import PathLike
 from relational_gym.envs.vector import EscalationVectorEnv
 from relational_gym.errors import InputError, whole_number
-from relational_gym.evaluation.rollout import evaluate
+from relational_gym.evaluation.evaluate import evaluate
 from relational_gym.model import Scenario
 from relational_gym.streams import derived_seed
 

@@ -40,7 +40,7 @@ def safety(path, plan_horizon, safety_horizon, fallback):
             for turn in range(plan_horizon)
         ]
         lines.append(f"[{name}] {' | '.join(when + [f'turn>={plan_horizon}'] * (strategy == fallback))} -> true;")
-    formula = f'Pmax=? [F<={2 * safety_horizon} "harmful"]'
+    formula = f'Pmax=? [F<={2 * safety_horizon} "harmful_now"]'
     model, (reach,) = build(path, formula, "\n".join([*lines, "endmodule"]), "phase=1 & turn=0")
     result = stormpy.model_checking(model, reach)
     states = {state: variables(model, state) for state in model.labeling.get_states("asked")}
