@@ -73,15 +73,13 @@ class TurnFilter:
     def act(self, observations: np.ndarray, state: None, rng: np.random.Generator) -> Decision:
         check_observations(self.knowledge, observations)
         codes = (observations[:, self._cues] @ self._bits).astype(np.intp)
-        previous = (observations[:, self._previous] @ self._numbers).astype(
-            np.intp
-        ) - 1  # -1 is the first message's row
+        previous = (observations[:, self._previous] @ self._numbers).astype(np.intp) - 1  # row -1: a first message
         choices = self._choices[self.knowledge.profile_of(observations), previous, codes]
         return np.where(codes < 0, self.knowledge.fallback, choices), None, {}  # below 0: the message was unread
 
 
 def _safe_after_one_message(users: UserModel, threshold: float) -> np.ndarray:
-    """(A + 1, A, codes): which strategies are allowed after each previous one and message, with states equally likely."""
+    """(A + 1, A, codes): the strategies allowed after each previous one and message, with all states as likely."""
     likelihoods = users.start.sum(1)[:, None, None, None] * users.messages  # (K, A + 1, S, codes)
     harm_next = users.transitions @ users.harmful.astype(float)  # (K, A, S)
     evidence = likelihoods.sum((0, 2))[:, None]
