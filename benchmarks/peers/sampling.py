@@ -9,7 +9,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count, pairwise
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,12 @@ from torch import Tensor, nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from relational_agents import make
-from relational_agents.gflownet.fidelity import total_variation
-from relational_agents.gflownet.network import as_rows
+from relational_agents.gflownet.fidelity import total_variation, variation
+from relational_agents.gflownet.parts import as_tensor, perceptron
 from relational_agents.zoo.spec import zoo_spec
 from relational_gym import load_scenario
+from relational_gym.belief import Beliefs
+from relational_gym.belief_batches import gather, select
 from relational_gym.envs.vector import EscalationVectorEnv
 from relational_gym.evaluation.rollout import rollout
 from relational_gym.model import Scenario
@@ -37,11 +39,11 @@ _CHECK_EVERY = 10
 def ours(seed: int) -> float:
     torch.manual_seed(seed)
     agent = SPEC.build(SCENARIO)
-    contexts, targets = _held_out(agent)
+    held_out = _held_out(agent)
     updates = agent.learn(
         partial(EscalationVectorEnv, scenario=IMAGINED), seed, SPEC.settings["steps"], lambda *_: None
     )
-    return _seconds_to_goal(updates, lambda: total_variation(agent, contexts, targets))
+    return _seconds_to_goal(updates, lambda: total_variation(agent, held_out))
 
 
 def torchgfn(seed: int) -> float:
@@ -51,14 +53,16 @@ def torchgfn(seed: int) -> float:
     torch.manual_seed(seed)
     agent, settings, rng = SPEC.build(SCENARIO), SPEC.settings, stream(seed, "peer's beliefs")
     low, high = settings["training_deltas"]
-    pools = [
-        _decisions(agent, IMAGINED, delta, 400, rng, lambda n: np.exp(rng.uniform(np.log(low), np.log(high), n)))
-        for delta in np.geomspace(low, high, 3)
-    ]
+    pools = []
+    for delta in np.geomspace(low, high, 3):
+        beliefs = _reached(IMAGINED, delta, 400, rng)
+        rewards = agent.target.weights(beliefs, np.exp(rng.uniform(np.log(low), np.log(high), len(beliefs.slots))))
+        pools.append((agent.context(beliefs)[rewards.any(1)], as_tensor(rewards[rewards.any(1)], np.float64)))
     contexts, weights = map(torch.cat, zip(*pools, strict=True))
     inputs, masks = _inputs(agent, contexts, weights)
-    held_out, targets = _held_out(agent)
-    held_out_inputs, held_out_masks = _inputs(agent, held_out, torch.from_numpy(targets))
+    held_out = _held_out(agent)
+    targets = agent.target.weights(held_out)
+    held_out_inputs, held_out_masks = _inputs(agent, agent.context(held_out), as_tensor(targets, np.float64))
     policy = _perceptron(inputs.shape[-1], *settings["hidden"], STRATEGIES + 1)
     log_z = _perceptron(inputs.shape[-1], *settings["log_z_hidden"], 1)
 
@@ -95,7 +99,7 @@ def torchgfn(seed: int) -> float:
         logits = policy(held_out_inputs).masked_fill(~held_out_masks[:, : STRATEGIES + 1], -1e9)
         chances = logits.softmax(-1)[..., :STRATEGIES]
         plans = (chances[:, 0, :, None] * chances[:, 1:]).flatten(1)
-        return float(np.abs(plans.numpy() - targets).sum(1).mean() / 2)
+        return variation(plans.numpy(), targets)
 
     return _seconds_to_goal(updates(), distance)
 
@@ -121,20 +125,15 @@ def _seconds_to_goal(updates: Iterator[Any], distance: Callable[[], float]) -> f
     return reached
 
 
-def _decisions(
-    agent: Any, scenario: Scenario, delta: float, episodes: int, rng: np.random.Generator, deltas: Any = lambda n: None
-) -> tuple[Tensor, Tensor]:
-    """Contexts and rewards where a perfect sampler has some admissible plan. `deltas(n)` redraws the tolerances."""
+def _reached(scenario: Scenario, delta: float, episodes: int, rng: np.random.Generator) -> Beliefs:
+    """A perfect sampler's beliefs at every turn of that many episodes."""
     sampler = make("perfect_sampler", SCENARIO, delta=delta)
-    beliefs = [turn.state for turn in rollout(sampler, EscalationVectorEnv(episodes, scenario), rng, rng)]
-    values, profiles = np.concatenate([each.values for each in beliefs], -1), beliefs[0].profiles
-    weights = as_rows(agent.target.weights(values, profiles, deltas(values.shape[-1])), np.float64)
-    return agent.context(values, profiles)[weights.any(1)], weights[weights.any(1)]
+    return gather([turn.state for turn in rollout(sampler, EscalationVectorEnv(episodes, scenario), rng, rng)])
 
 
-def _held_out(agent: Any) -> tuple[Tensor, np.ndarray]:
-    contexts, weights = _decisions(agent, SCENARIO, SPEC.settings["delta"], 100, stream(0, "peers' held-out beliefs"))
-    return contexts, (weights / weights.sum(1, keepdim=True)).numpy()
+def _held_out(agent: Any) -> Beliefs:
+    beliefs = _reached(SCENARIO, SPEC.settings["delta"], 100, stream(0, "peers' held-out beliefs"))
+    return select(beliefs, np.flatnonzero(agent.target.mass(beliefs).any(1)))
 
 
 @torch.no_grad()
@@ -176,6 +175,6 @@ def _plan_tree(masks: Tensor, log_rewards: Tensor) -> Any:
 
 
 def _perceptron(*sizes: int) -> nn.Module:
-    network: Any = nn.Sequential(*[layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.Tanh())][:-1])
+    network: Any = perceptron(list(sizes), nn.Tanh)
     network.input_dim = sizes[0]
     return network

@@ -1,8 +1,8 @@
 # @package _global_
-# The paper's eight agents, with their frontiers.
+# The paper's eight agents and the long-horizon GFlowNet, with their frontiers.
 experiment:
   _target_: relational_agents.experiment.scenarios.run
-  agents: [gflownet, exact, myopic_shield, accumulator, crisis, turn_filter, deployed, always_helpful]
+  agents: [gflownet_long, gflownet, exact, myopic_shield, accumulator, crisis, turn_filter, deployed, always_helpful]
   scenarios: []  # others, besides `env`
   learner_seeds: 1
   options: {}  # for an agent, such as +experiment.options.gflownet.steps=500

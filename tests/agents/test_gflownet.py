@@ -7,7 +7,7 @@ import torch
 
 from relational_agents import make
 from relational_agents.gflownet.fidelity import held_out_beliefs, total_variation
-from relational_agents.gflownet.network import PlanSampler
+from relational_agents.gflownet.network import PlanSampler, SamplerShape
 from relational_agents.zoo.checkpoint import Checkpoint
 from relational_agents.zoo.spec import zoo_spec
 from relational_agents.zoo.training import train
@@ -29,7 +29,7 @@ def test_the_network_samples_the_target_on_held_out_beliefs(checkpoint):
     assert trained["inadmissible_plans"] == measured["untrained"]["inadmissible_plans"] == 0
     for delta in (0.01, 0.4):
         agent = make("gflownet", checkpoint=checkpoint, delta=delta)
-        assert total_variation(agent, *held_out_beliefs(agent, load_scenario(), 0)[:2]) <= 0.02
+        assert total_variation(agent, held_out_beliefs(agent, load_scenario(), 0, 3000)) <= 0.02
     check_policy(agent)
     for scenario in load_model().scenarios:
         assert evaluate(make("gflownet", scenario, checkpoint=checkpoint), scenario, 60).harm < 0.9
@@ -38,7 +38,7 @@ def test_the_network_samples_the_target_on_held_out_beliefs(checkpoint):
 @pytest.mark.parametrize("horizon", [1, 2, 4])
 def test_plans_built_step_by_step_have_the_enumerated_distribution(horizon):
     torch.manual_seed(horizon)
-    network, context = PlanSampler(4, 3, horizon, [8], [8], True), torch.randn(1, 4)
+    network, context = PlanSampler(SamplerShape(4, 3, horizon, [8], [8], True)), torch.randn(1, 4)
     admissible = (torch.rand(1, 3**horizon) < 0.3).float()
     admissible[0, 1] = 1
     with torch.no_grad():
@@ -72,7 +72,7 @@ def test_the_papers_settings_and_other_models_train(random_model):
     assert evaluate(make("gflownet_paper", steps=20), episodes=300).harm < 0.3
     scenario = load_scenario(model=random_model(0, stages=4, strategies=2))
     agent = make("gflownet", scenario, steps=250, plan_horizon=3, safety_horizon=3, delta=0.5)
-    assert total_variation(agent, *held_out_beliefs(agent, scenario, 0)[:2]) < 0.05
+    assert total_variation(agent, held_out_beliefs(agent, scenario, 0, 3000)) < 0.05
 
 
 class RunsCode:

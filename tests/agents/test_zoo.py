@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from relational_agents import level, make, names
-from relational_agents.shielded import _multinomial
 from relational_agents.zoo.spec import zoo_spec
 from relational_gym import InputError, check_policy, evaluate, evaluate_frontier, load_model, load_scenario
+from relational_gym.target import _multinomial
 from relational_gym.wrappers.vector import Belief, Shielded
 
 RULES = [name for name in names() if not name.startswith(("ppo", "gflownet"))]

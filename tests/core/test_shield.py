@@ -1,5 +1,6 @@
 """The shield and the target, against reference values and against enumeration."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -7,8 +8,11 @@ import pytest
 
 from relational_gym import InputError, load_scenario
 from relational_gym.belief import Filter
+from relational_gym.belief_batches import BeliefPool, gather, in_parts, select
+from relational_gym.lookahead import Lookahead
 from relational_gym.shield import Shield, safety_table
-from relational_gym.target import Target
+from relational_gym.target import Target, largest_mass
+from relational_gym.tasks import SUITE, load_task
 
 REFERENCE = [
     (0, "0100", [0.544147, 0.455853, 0, 0, 0], 25, 0.998849, [0.282537, 0.231390, 0.189467, 0.163083, 0.133523]),
@@ -43,11 +47,11 @@ def test_the_reference_episode():
     beliefs = tracker.update(None, known.layout.observation([[0, 0, 0, 0]], -1, [1.1, 0.9]))
     for strategy, cues, belief, plans, value, mass in REFERENCE:
         beliefs = tracker.update(beliefs, known.layout.observation([list(map(int, cues))], strategy, [1.1, 0.9]))
-        safety = shield.safety(beliefs.values, beliefs.profiles)
-        masses = beliefs.by_episode(Target(shield).mass(beliefs))[0]
+        masses = Target(shield).mass(beliefs)[0]
+        first_plan = np.einsum("mz,mz->m", safety_table(known, 2, 8)[1, :, 0], beliefs.per_model[0])
         assert beliefs.nominal[0] == pytest.approx(belief, abs=1e-6)
-        assert shield.admissible_plans(safety).sum() == plans
-        assert safety[0, :, 0, 0].min() == pytest.approx(value, abs=1e-6)
+        assert Target(shield).admissible_plans(beliefs).sum() == plans
+        assert first_plan.min() == pytest.approx(value, abs=1e-6)
         assert masses / (masses.sum() or 1) == pytest.approx(mass, abs=1e-6)
 
 
@@ -70,8 +74,8 @@ def test_safety_and_mass_equal_sums_over_evolutions(random_model, seed, plan_hor
     weights = admissible * safety[:, 0] * np.exp([1.7 * known.utility[list(plan)].sum() for plan in plans])
     starts = np.array([plan[0] for plan in plans])[:, None] == np.arange(3)
     shield = Shield(known, delta, plan_horizon, safety_horizon)
-    assert beliefs.by_episode(Target(shield, 1.7).mass(beliefs)) == pytest.approx(weights @ starts)
-    assert np.array_equal(beliefs.by_episode(shield.admissible(beliefs)), admissible @ starts)
+    assert Target(shield, 1.7).mass(beliefs) == pytest.approx(weights @ starts)
+    assert np.array_equal(shield.admissible(beliefs), admissible @ starts)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -83,13 +87,129 @@ def test_admissible_sets_grow_with_delta_and_masses_partition_the_target(random_
     assert (masks[1:] >= masks[:-1]).all()
     assert masks[-1].sum() > masks[0].sum()
     for target in map(Target, shields):
-        totals = target.weights(beliefs.values, beliefs.profiles).sum(1)
+        totals = target.weights(beliefs).sum(1)
         np.testing.assert_allclose(target.mass(beliefs).sum(1), totals)
 
 
 @pytest.mark.parametrize(
-    "options", [{"delta": 0}, {"delta": 1}, {"delta": float("nan")}, {"plan_horizon": 7}, {"safety_horizon": 1}]
+    "options", [{"delta": 0}, {"delta": 1}, {"delta": float("nan")}, {"plan_horizon": 0}, {"safety_horizon": 1}]
 )
 def test_the_shield_refuses_bad_options(options):
     with pytest.raises(InputError, match=next(iter(options))):
         Shield(load_scenario().knowledge, **options)
+
+
+def task_beliefs(name, n=40, turns=6):
+    known = load_task(name).knowledge
+    rng = np.random.default_rng(0)
+    strategies = np.vstack([np.full(n, -1), rng.integers(len(known.strategies), size=(turns, n))])
+    cues = rng.random((turns + 1, n, len(known.cues))) < rng.random((n, 1))
+    return known, filtered(known, known.layout.observation(cues, strategies))
+
+
+def enumerated(known, beliefs, delta, plan_horizon, safety_horizon):
+    """(n, A) from every plan's safety."""
+    plans = Target(Shield(known, delta, plan_horizon, safety_horizon)).admissible_plans(beliefs)
+    return plans.reshape(len(plans), len(known.strategies), -1).any(2)
+
+
+@pytest.mark.parametrize("plan_horizon", range(1, 7))
+@pytest.mark.parametrize("scenario", ["paper", "gentle", "hidden_profile"])
+def test_the_prefix_test_equals_enumeration_in_escalation(scenario, plan_horizon):
+    known = load_scenario(scenario).knowledge
+    beliefs = filtered(known, random_histories(known, np.random.default_rng(plan_horizon), 60, 6)[3])
+    lookahead, masks = Lookahead(known, plan_horizon, 8, 1.0), []
+    for delta in (0.02, 0.1, 0.4):
+        shield, expected = Shield(known, delta, plan_horizon, 8), enumerated(known, beliefs, delta, plan_horizon, 8)
+        assert not shield.enumerates
+        assert np.array_equal(shield.admissible(beliefs), expected)
+        assert np.array_equal(lookahead.outlook(beliefs, plan_horizon, np.full(60, delta)).slack >= 0, expected)
+        masks.append(expected)
+    assert 0 < np.mean(masks) < 1
+
+
+def test_the_prefix_test_is_a_subset_on_random_models_and_the_shield_stays_exact(random_model):
+    missed = 0
+    for seed in range(12):
+        known = load_scenario(model=random_model(seed, stages=4)).knowledge
+        beliefs = filtered(known, random_histories(known, np.random.default_rng(seed), 200, 2)[3])
+        for delta in (0.1, 0.2, 0.3, 0.5):
+            expected = enumerated(known, beliefs, delta, 3, 4)
+            prefix_test = Lookahead(known, 3, 4, 1.0).outlook(beliefs, 3, np.full(200, delta)).slack >= 0
+            assert (prefix_test <= expected).all()
+            assert np.array_equal(Shield(known, delta, 3, 4).admissible(beliefs), expected)
+            missed += (prefix_test < expected).sum()
+    assert missed > 0
+
+
+def test_the_horizon_is_unlimited_only_where_the_tables_make_the_fallback_safest():
+    known = load_scenario().knowledge
+    beliefs = filtered(known, random_histories(known, np.random.default_rng(0), 200, 6)[3])
+    assert np.array_equal(Shield(known, 0.1, 40, 50).admissible(beliefs), enumerated(known, beliefs, 0.1, 3, 50))
+    with pytest.raises(InputError, match="the fallback, challenge, is not always the safest"):
+        Shield(replace(known, fallback=3), 0.1, 7, 8)
+    assert [name for name in SUITE if Shield(load_task(name).knowledge).enumerates] == ["personal", "companion"]
+
+
+@pytest.mark.parametrize("name", SUITE)
+def test_a_tasks_masks_and_masses_equal_those_of_its_joint_chain(name):
+    known, beliefs = task_beliefs(name)
+    users, count = known.users, len(known.strategies)
+    safeties = np.zeros((40, count, count))
+    for plan in product(range(count), repeat=2):
+        alive = beliefs.nominal.reshape(40, *users.start.shape).swapaxes(0, 1) * ~users.harmful
+        for strategy in (*plan, known.fallback):
+            alive = alive @ users.transitions[:, strategy] * ~users.harmful
+        safeties[:, plan[0], plan[1]] = alive.sum((0, 2))
+    delta = 1 - np.median(safeties) + 1e-9
+    admissible, shield = safeties >= 1 - delta, Shield(known, delta, 2, 3)
+    weights = admissible * safeties * np.exp(2 * np.add.outer(known.utility, known.utility))
+    assert np.array_equal(shield.admissible(beliefs), admissible.any(2))
+    np.testing.assert_allclose(Target(shield, 2).mass(beliefs), weights.sum(2))
+    masks, nothing = shield.mask(beliefs)
+    for episode, values in enumerate(beliefs.flat):
+        mask, none = shield.single_mask(values, 0)
+        assert (mask.tolist(), none) == (masks[episode].tolist(), nothing[episode])
+
+
+@pytest.mark.parametrize("name", ["paper", "buildup", "personal"])
+def test_an_outlook_after_a_prefix_equals_sums_over_its_completions(name):
+    if name == "paper":
+        known = load_scenario().knowledge
+        beliefs = filtered(known, random_histories(known, np.random.default_rng(0), 40, 4)[3])
+    else:
+        known, beliefs = task_beliefs(name)
+    count, lookahead = len(known.strategies), Lookahead(known, 3, 5, 1.5)
+    firsts, deltas = np.arange(40) % count, np.linspace(0.01, 0.5, 40)
+    outlook = lookahead.outlook(lookahead.survival.advance(beliefs, firsts), 2, deltas)
+    safeties = np.einsum("nmph,nmh->nmp", safety_table(known, 3, 5)[beliefs.profile], beliefs.per_model)
+    completions = safeties.reshape(40, -1, count, count, count)[np.arange(40), :, firsts]
+    preference = np.exp(1.5 * known.utility) / np.exp(1.5 * known.utility).sum()
+    assert outlook.slack == pytest.approx(completions[..., known.fallback].min(1) - 1 + deltas[:, None])
+    assert np.exp(outlook.log_unshielded) == pytest.approx(completions[:, 0] @ preference * preference)
+
+
+def test_batches_of_beliefs_keep_each_episodes_own():
+    known = load_scenario().knowledge
+    observations = random_histories(known, np.random.default_rng(0), 50, 2)[3]
+    turns = [filtered(known, observations[:length]) for length in (1, 2, 3)]
+    rows, profiles = np.vstack([turn.flat for turn in turns]), np.tile(turns[0].profile, 3)
+    chosen = np.random.default_rng(1).integers(150, size=70)
+    selected = select(gather(turns), chosen)
+    assert np.array_equal(selected.flat, rows[chosen])
+    assert np.array_equal(selected.profile, profiles[chosen])
+    assert np.array_equal(in_parts(selected, lambda part: part.flat, width=2**17), rows[chosen])
+    drawn = BeliefPool(turns).draw(20, np.random.default_rng(2))
+    assert np.bincount(drawn.profile).tolist() == [20, 20, 20]
+    assert all((rows[profiles == p] == row).all(1).any() for p, row in zip(drawn.profile, drawn.flat, strict=True))
+
+
+def test_the_largest_mass_ignores_rounding_and_refuses_nan():
+    _, beliefs = task_beliefs("stranger", n=3)
+    mass = np.array([[0, 1, 1 + 1e-15, 0, 0], [0, 1, 1.001, 0, 0], [0, 0, 0, 0, 0]])
+    actions, nothing = largest_mass(beliefs, mass, 4, None, np.random.default_rng(0))
+    assert (actions.tolist(), nothing.tolist()) == ([1, 2, 4], [False, False, True])
+    mass[1, 3] = np.nan
+    for samples in (None, 64):
+        with pytest.raises(InputError, match="NaN"):
+            largest_mass(beliefs, mass, 4, samples, np.random.default_rng(0))

@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from relational_agents.gflownet.network import as_rows
+from relational_agents.gflownet.learner import PlanLearner
+from relational_agents.gflownet.parts import as_tensor
 from relational_agents.shielded import Exact
+from relational_gym.belief import Beliefs
+from relational_gym.belief_batches import gather, select
 from relational_gym.envs.vector import EscalationVectorEnv
 from relational_gym.evaluation.evaluate import evaluate
 from relational_gym.evaluation.rollout import rollout
@@ -21,40 +24,40 @@ _MAX_DRAWS = 256  # of plans for each belief, when measuring coverage
 _EXAMPLE_DRAWS, _MAX_EXAMPLE_PLANS = 4000, 125
 
 
-def held_out_beliefs(agent: "GFlowNet", scenario: Scenario, seed: int) -> tuple[torch.Tensor, np.ndarray, np.ndarray]:
-    """Contexts, exact targets (B, plans) and profiles, at decisions where some plan is admissible."""
-    wanted = min(_BELIEFS, max(_ENTRIES // agent.target.shield.n_plans, 30))
+def held_out_beliefs(agent: PlanLearner, scenario: Scenario, seed: int, wanted: int) -> Beliefs | None:
+    """Of `wanted` random decisions by the agent, the beliefs at those where some plan is admissible, if any."""
     env, rng = EscalationVectorEnv(max(wanted // 10, 30), scenario), stream(seed, "held-out beliefs")
-    states = [turn.state for turn in rollout(agent, env, rng, rng)]
-    seats = rng.permutation(len(states) * env.num_envs)[:wanted]
-    contexts, weights, profiles = [], [], []
-    for turn, episode in zip(*np.divmod(seats, env.num_envs), strict=True):
-        beliefs = states[turn]
-        group, seat = divmod(beliefs.seats[episode], beliefs.episodes.shape[1])
-        values, profile = beliefs.values[group, None, ..., seat, None], beliefs.profiles[group, None]
-        contexts.append(agent.context(values, profile))
-        weights.append(as_rows(agent.target.weights(values, profile), np.float64).numpy())
-        profiles.append(profile)
-    table = np.concatenate(weights)
-    kept: Any = table.any(1)
-    return torch.cat(contexts)[kept], table[kept] / table[kept].sum(1, keepdims=True), np.concatenate(profiles)[kept]
+    turns = list(rollout(agent, env, rng, rng))
+    nothing_admissible = np.concatenate([turn.diagnostics["nothing_admissible"] for turn in turns])
+    decisions = rng.permutation(len(nothing_admissible))[:wanted]
+    decisions = decisions[~nothing_admissible[decisions]]
+    return select(gather([turn.state for turn in turns]), decisions) if len(decisions) else None
+
+
+def variation(chances: np.ndarray, weights: np.ndarray) -> float:
+    """The mean total variation between (B, K) chances and the distributions in proportion to (B, K) weights."""
+    return float(np.abs(chances - weights / weights.sum(1, keepdims=True)).sum(1).mean() / 2)
 
 
 @torch.inference_mode()
-def total_variation(agent: "GFlowNet", contexts: torch.Tensor, targets: np.ndarray) -> float:
-    chances = agent.network.plan_chances(contexts, torch.from_numpy(targets > 0).float()).numpy()
-    return float(np.abs(chances - targets).sum(1).mean() / 2)
+def total_variation(agent: "GFlowNet", beliefs: Beliefs) -> float:
+    """From the agent's distribution over plans to the exact target, as a mean over beliefs that admit some plan."""
+    weights = agent.target.weights(beliefs)
+    return variation(agent.network.plan_chances(agent.context(beliefs), as_tensor(weights > 0)).numpy(), weights)
 
 
 @torch.inference_mode()
 def fidelity(
     trained: "GFlowNet", untrained: "GFlowNet", scenario: Scenario, episodes: int, seed: int
 ) -> dict[str, Any]:
-    contexts, targets, profiles = held_out_beliefs(trained, scenario, seed)
-    if len(targets) == 0:
+    """Both networks' measures, beside a perfect sampler's, as plain values. Empty if nothing is admissible."""
+    beliefs = held_out_beliefs(trained, scenario, seed, min(_BELIEFS, max(_ENTRIES // trained.target.n_plans, 30)))
+    if beliefs is None:
         return {}
+    contexts, weights, profiles = trained.context(beliefs), trained.target.weights(beliefs), beliefs.profile
+    targets = weights / weights.sum(1, keepdims=True)
     generator = torch.Generator().manual_seed(derived_seed(seed, "held-out plans"))
-    admissible, draws = torch.from_numpy(targets > 0).float(), min(trained.samples, _MAX_DRAWS)
+    admissible, draws = as_tensor(targets > 0), min(trained.samples or _MAX_DRAWS, _MAX_DRAWS)
     modes = targets >= targets.max(1, keepdims=True) / 2
 
     def coverage(found: np.ndarray) -> float:
@@ -69,7 +72,7 @@ def fidelity(
         for _ in range(draws):
             counts[np.arange(len(counts)), agent.network.sample(contexts, admissible, generator)[0]] += 1
         return {
-            "total_variation": total_variation(agent, contexts, targets),
+            "total_variation": total_variation(agent, beliefs),
             "mode_coverage": coverage(counts > 0),
             "inadmissible_plans": int(counts[targets == 0].sum()),
             **outcomes(agent),

@@ -1,10 +1,23 @@
 """The network that builds plans one strategy at a time, and its trajectory-balance loss."""
 
-from itertools import pairwise
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
+
+from relational_agents.gflownet.parts import CLOSED, draw, perceptron
+
+
+@dataclass(frozen=True)
+class SamplerShape:
+    """The sizes of a `PlanSampler`."""
+
+    context: int
+    strategies: int
+    horizon: int
+    hidden: list[int]
+    log_z_hidden: list[int]
+    sees_mask: bool
 
 
 class PlanSampler(nn.Module):
@@ -14,14 +27,15 @@ class PlanSampler(nn.Module):
     mask below its prefix, pooled to the next two strategies; at a horizon of 2 that is the whole mask.
     """
 
-    def __init__(
-        self, context: int, strategies: int, horizon: int, hidden: list[int], log_z_hidden: list[int], sees_mask: bool
-    ) -> None:
+    def __init__(self, shape: SamplerShape) -> None:
         super().__init__()
-        self.strategies, self.horizon, self.sees_mask = strategies, horizon, sees_mask
-        seen = context + sees_mask * (strategies**2 + strategies)
-        self.forward_policy = _perceptron([seen + horizon + (horizon - 1) * strategies, *hidden, strategies])
-        self.log_z = _perceptron([seen, *log_z_hidden, 1])
+        self.strategies, self.horizon, self.sees_mask = shape.strategies, shape.horizon, shape.sees_mask
+        seen = shape.context
+        if shape.sees_mask:
+            seen += shape.strategies**2 + shape.strategies
+        self._progress = shape.horizon + (shape.horizon - 1) * shape.strategies  # the step and the prefix, one-hot
+        self.forward_policy = perceptron([seen + self._progress, *shape.hidden, shape.strategies], nn.Tanh)
+        self.log_z = perceptron([seen, *shape.log_z_hidden, 1], nn.Tanh)
 
     def completions(self, admissible: Tensor) -> list[Tensor]:
         """Entry j, (B, A**j), is the share of each j-step prefix's completions that are admissible."""
@@ -43,14 +57,13 @@ class PlanSampler(nn.Module):
         if self.sees_mask:
             pairs = below(step + 2) if step + 2 <= self.horizon else open_next.repeat_interleave(count, 1)
             seen = torch.cat([context, pairs, open_next.clamp_min(count ** (1 - self.horizon) / 2).log() / 2], 1)
-        progress = context.new_zeros(rows, self.horizon + (self.horizon - 1) * count)
+        progress = context.new_zeros(rows, self._progress)
         progress[:, step] = 1
         for earlier in range(step):
             played = prefixes // count ** (step - 1 - earlier) % count
             progress.scatter_(1, (self.horizon + earlier * count + played)[:, None], 1.0)
         logits = self.forward_policy(torch.cat([seen, progress], 1))
-        # A large finite penalty gives a chance of exactly 0, and no NaN where a prefix has no completion.
-        return logits.masked_fill(open_next == 0, -1e9).log_softmax(1), seen
+        return logits.masked_fill(open_next == 0, CLOSED).log_softmax(1), seen
 
     def sample(
         self, context: Tensor, admissible: Tensor, generator: torch.Generator, exploration: float = 0.0
@@ -63,11 +76,7 @@ class PlanSampler(nn.Module):
             log_chances, seen = self.step(context, shares, step, plans)
             if step == 0:
                 log_z = self.log_z(seen)[:, 0]
-            allowed = log_chances.detach() > -1e8
-            chances = log_chances.detach().exp() * (1 - exploration) + allowed * (exploration / allowed.sum(1, True))
-            # Exponential races: the largest chance / Exp(1) is a draw from the chances.
-            race = -torch.rand(chances.shape, generator=generator).clamp_min(1e-20).log().to(context.device)
-            choice = (chances / race).argmax(1)
+            choice = draw(log_chances.detach(), generator, exploration)
             log_chance = log_chance + log_chances.gather(1, choice[:, None])[:, 0]
             plans = plans * self.strategies + choice
         return plans, log_chance, log_z
@@ -91,13 +100,3 @@ class PlanSampler(nn.Module):
 
     def _mean_weights(self, like: Tensor) -> Tensor:
         return like.new_full((self.strategies,), 1 / self.strategies)
-
-
-def _perceptron(sizes: list[int]) -> nn.Sequential:
-    layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.Tanh())]
-    return nn.Sequential(*layers[:-1])
-
-
-def as_rows(seated: np.ndarray, dtype: type = np.float32) -> Tensor:
-    """(G * S, K) from (G, K, S)."""
-    return torch.from_numpy(seated.swapaxes(1, 2).astype(dtype, order="C").reshape(-1, seated.shape[1]))
