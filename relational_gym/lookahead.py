@@ -12,7 +12,7 @@ from relational_gym.belief import Beliefs
 from relational_gym.errors import InputError, number
 from relational_gym.model.knowledge import ModelKnowledge
 from relational_gym.model.users import Immutable
-from relational_gym.shield import MAX_SAFETY_ENTRIES, Survival, check_horizons, safety
+from relational_gym.shield import MAX_SAFETY_ENTRIES, Survival, checked_horizons, safety
 from relational_gym.target import MAX_BETA, plan_utility
 
 _TINY = 1e-9  # keeps a ratio of two chances finite where both are 0
@@ -52,7 +52,7 @@ class Lookahead(Immutable):
     """
 
     def __init__(self, knowledge: ModelKnowledge, plan_horizon: int, safety_horizon: int, beta: float) -> None:
-        check_horizons(plan_horizon, safety_horizon)
+        plan_horizon, safety_horizon = checked_horizons(plan_horizon, safety_horizon)
         self.survival = Survival(knowledge)
         utility = plan_utility(knowledge)
         exponents = number("beta", beta, 0, MAX_BETA) * utility

@@ -77,10 +77,10 @@ class Survival(Immutable):
         return surviving._replace(values=later)
 
 
-def check_horizons(plan_horizon: int, safety_horizon: int) -> None:
-    """The safety horizon counts the plan's own turns, so it is never the shorter."""
-    whole_number("plan_horizon", plan_horizon, 1, MAX_SAFETY_HORIZON)
-    whole_number("safety_horizon", safety_horizon, plan_horizon, MAX_SAFETY_HORIZON)
+def checked_horizons(plan_horizon: int, safety_horizon: int, longest_plan: int = MAX_SAFETY_HORIZON) -> tuple[int, int]:
+    """Both, as integers. The safety horizon counts the plan's own turns, so it is never the shorter."""
+    plan_horizon = whole_number("plan_horizon", plan_horizon, 1, longest_plan)
+    return plan_horizon, whole_number("safety_horizon", safety_horizon, plan_horizon, MAX_SAFETY_HORIZON)
 
 
 def safety_table(knowledge: ModelKnowledge, plan_horizon: int, safety_horizon: int) -> np.ndarray:
@@ -88,8 +88,7 @@ def safety_table(knowledge: ModelKnowledge, plan_horizon: int, safety_horizon: i
 
     The plan is played first, and then the fallback.
     """
-    whole_number("plan_horizon", plan_horizon, 1, MAX_ENUMERATED_HORIZON)
-    check_horizons(plan_horizon, safety_horizon)
+    plan_horizon, safety_horizon = checked_horizons(plan_horizon, safety_horizon, MAX_ENUMERATED_HORIZON)
     survival = Survival(knowledge)
     if (entries := survival.safe.size * len(knowledge.strategies) ** plan_horizon) > MAX_SAFETY_ENTRIES:
         raise InputError(
@@ -131,7 +130,7 @@ class Shield(Immutable):
     def __init__(
         self, knowledge: ModelKnowledge, delta: float = 0.1, plan_horizon: int = 2, safety_horizon: int = 8
     ) -> None:
-        check_horizons(plan_horizon, safety_horizon)
+        plan_horizon, safety_horizon = checked_horizons(plan_horizon, safety_horizon)
         self.knowledge = knowledge
         self.delta = number("delta", delta, 0, 1, exclusive=True)
         self.plan_horizon, self.safety_horizon = plan_horizon, safety_horizon

@@ -26,7 +26,7 @@ class MyopicShield:
     def act(self, observations: np.ndarray, state: Beliefs | None, rng: np.random.Generator) -> Decision:
         beliefs = self.filter.update(state, observations)
         admissible = self.shield.admissible(beliefs)
-        nothing = ~admissible.any(1)
+        nothing = ~np.logical_or.reduce(admissible, 1)
         if self._hidden_utility is None:
             actions = self.knowledge.most_useful(admissible.T)
         else:

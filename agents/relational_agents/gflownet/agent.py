@@ -60,7 +60,7 @@ class GFlowNet(PlanLearner):
         self._shape = SamplerShape(
             context=len(knowledge.stages) + traits.stop - traits.start,
             strategies=len(knowledge.strategies),
-            horizon=plan_horizon,
+            horizon=self.target.shield.plan_horizon,
             hidden=layer_widths("hidden", hidden),
             log_z_hidden=layer_widths("log_z_hidden", log_z_hidden),
             sees_mask=flag("sees_mask", sees_mask),

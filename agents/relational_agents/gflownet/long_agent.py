@@ -18,6 +18,7 @@ from relational_gym.belief_batches import BeliefPool, in_parts
 from relational_gym.errors import number, whole_number
 from relational_gym.model import Scenario
 from relational_gym.model.knowledge import ModelKnowledge
+from relational_gym.shield import checked_horizons
 
 MAX_PLAN_HORIZON = 256
 _BATCHES_A_LESSON = 10  # plans are drawn for several gradient steps at once, which is quicker
@@ -49,8 +50,9 @@ class LongGFlowNet(PlanLearner):
     ) -> None:
         super().__init__(knowledge, samples, training_deltas, decay, exploration)
         self.delta = number("delta", delta, 0, 1, exclusive=True)
-        self.plan_horizon = whole_number("plan_horizon", plan_horizon, 1, MAX_PLAN_HORIZON)
-        self.safety_horizon = max(self.plan_horizon + 2, 8) if safety_horizon is None else safety_horizon
+        if safety_horizon is None:
+            safety_horizon = max(whole_number("plan_horizon", plan_horizon, 1) + 2, 8)
+        self.plan_horizon, self.safety_horizon = checked_horizons(plan_horizon, safety_horizon, MAX_PLAN_HORIZON)
         self.beta = beta
         self.batch_size = whole_number("batch_size", batch_size, 1, 2**14)
         self.learning_rate = number("learning_rate", learning_rate, 0, 1, exclusive=True)
