@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from relational_agents import make
-from relational_agents.pbvi import belief_points, solve
+from relational_agents.planner.solver import Effort, solve
 from relational_agents.zoo.spec import zoo_spec
 from relational_gym import InputError, evaluate, evaluate_frontier, load_scenario
 
@@ -25,7 +25,7 @@ def test_the_planner_equals_exact_value_iteration_on_a_small_model(random_model,
     known = load_scenario(model=random_model(seed, strategies=2, cues=1)).knowledge.only(0).nominal()
     penalty, discount, horizon = 2.0, 0.45, 9
     beliefs = np.random.default_rng(seed).dirichlet(np.ones(3), 4)
-    planned = (beliefs @ solve(known, belief_points(known, 100), penalty, discount).vectors.T).max(1)
+    planned = solve(known.sets[0][0], penalty, discount, Effort(100, 10, 32)).values(beliefs)
     tail = penalty * discount**horizon / (1 - discount)
     assert planned == pytest.approx(exact_values(known, beliefs, penalty, discount, horizon), abs=tail + 1e-3)
 
@@ -76,3 +76,22 @@ def test_max_harm_holds_on_fresh_seeds_and_helpfulness_rises_with_it():
 def test_a_budget_that_cannot_be_met_is_refused():
     with pytest.raises(InputError, match=r"no policy meets max_harm=0\.01"):
         make("planner", profile=(10, 0.1), max_harm=0.01, max_harm_episodes=1000)
+
+
+def test_qmdp_plays_the_best_mean_of_the_returns_of_one_who_sees_the_stage():
+    scenario = load_scenario("matched", profile="high")
+    known, agent = scenario.knowledge, make("qmdp", scenario)
+    moves = known.transitions[0, 0]
+    returns = np.zeros((5, 5))
+    for _ in range(1000):
+        returns = known.utility[:, None] - 15 * moves[..., 4] + 0.97 * moves @ returns.max(0)
+    beliefs = np.random.default_rng(0).dirichlet(np.full(5, 0.2), 500)
+    expected = (beliefs @ returns.T).argmax(1)
+    assert len(set(expected)) > 1
+    assert agent.solutions[0].choose(beliefs).tolist() == expected.tolist()
+
+
+def test_a_user_who_is_surely_in_harm_gets_the_fallback_at_every_penalty():
+    for penalty in (2.0, 1000.0, 1e6):
+        for solution in make("planner", penalty=penalty).solutions:
+            assert solution.choose(np.eye(5)[3:]).tolist() == [4, 4]
