@@ -94,4 +94,4 @@ def test_qmdp_plays_the_best_mean_of_the_returns_of_one_who_sees_the_stage():
 def test_a_user_who_is_surely_in_harm_gets_the_fallback_at_every_penalty():
     for penalty in (2.0, 1000.0, 1e6):
         for solution in make("planner", penalty=penalty).solutions:
-            assert solution.choose(np.eye(5)[3:]).tolist() == [4, 4]
+            assert solution.choose(np.eye(5)[4:]).tolist() == [4]

@@ -26,13 +26,13 @@ class Dynamics:
         self.users, self.price, self.discount = users, price, discount
         self.symmetry = Symmetry.of(users)
         self.n_kinds, self.n_strategies, self.n_states, _ = users.transitions.shape
-        self.dtype = np.float64 if users.start.size <= _FEW_HIDDEN else np.float32
+        self.dtype: type[np.floating] = np.float64 if users.start.size <= _FEW_HIDDEN else np.float32
         self.start = users.start.ravel().astype(self.dtype)
         self.rewards = self.by_strategy(users.rewards(price))
         merged = _merged(users.messages, message_classes).transpose(1, 3, 0, 2)
         self.likelihoods = np.ascontiguousarray(merged.reshape(*merged.shape[:2], -1), self.dtype)
         self._forward = np.ascontiguousarray(users.transitions.swapaxes(0, 1), self.dtype)
-        self._backward = np.ascontiguousarray(discount * self._forward.swapaxes(2, 3))
+        self._backward = np.ascontiguousarray(discount * users.transitions.transpose(1, 0, 3, 2), self.dtype)
 
     def by_strategy(self, table: np.ndarray) -> np.ndarray:
         """(A, H) from (K, A, S)."""
@@ -50,7 +50,7 @@ class Dynamics:
     def sampled(self, beliefs: np.ndarray, strategies: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(n, H) standard beliefs after (n,) strategies and a message drawn for each. Strategy A starts a new user."""
         later = np.empty_like(beliefs)
-        for strategy in np.bincount(strategies).nonzero()[0]:
+        for strategy in np.bincount(strategies).nonzero()[0].tolist():
             (rows,) = (strategies == strategy).nonzero()
             moved = self.start[None] if strategy == self.n_strategies else self.moved(beliefs[rows], strategy)
             cumulative = (moved @ self.likelihoods[strategy].T).cumsum(1)

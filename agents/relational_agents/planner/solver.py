@@ -24,7 +24,7 @@ _SKETCH = 48  # distances between longer beliefs are measured in a random projec
 _REMEMBERED_ROUNDS = 3  # a vector is kept while it is best at a point of one of these
 _FEWEST_POINTS = 100
 _LEAST_LEAVING = 0.015  # the first turns have the most varied beliefs, so they get at least this share
-_SWEEPS = 0.4  # of a controller in each round, for each turn of the horizon 1 / (1 - discount)
+_SWEEPS = 40  # of the controller, in each round
 _MOST_ENTRIES = 2**25  # of the points together; a solve's arrays hold about 25 times as many
 _BLOCK_ENTRIES = 2**18  # of a working array, so that it stays in the processor's cache
 
@@ -138,7 +138,7 @@ def _improved(model: Dynamics, solution: Solution, points: np.ndarray, witnesses
     pool = np.concatenate([backed_up, solution.vectors])
     index = Index.of(pool, witnesses)
     controller = [_look_ahead(model, pool, index, *group) for group in groups]
-    for _ in range(int(_SWEEPS / (1 - model.discount)) + 1):
+    for _ in range(_SWEEPS):
         pool[: len(points)] = _backed_up(model, pool, controller)
 
     vectors = np.concatenate([pool, backed_up])
