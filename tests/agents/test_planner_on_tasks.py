@@ -91,7 +91,7 @@ def exact_value(task, belief_at, n_sheets):
 def test_the_planner_is_within_one_point_of_exact_value_iteration(build):
     task, belief_at, n_sheets = build()
     exact = task.score(exact_value(task, belief_at, n_sheets))
-    planner = planner_for(task, rounds=30)
+    planner = planner_for(task, rounds=48)
     assert 10 < exact < 90
     assert exact - 1 < task.score(promised_value(task, planner)) < exact + 0.05
     low, high = evaluate(planner, task, 3000, seed=100, check=False).score_interval
