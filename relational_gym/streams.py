@@ -2,6 +2,7 @@
 
 import hashlib
 import zlib
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ def stream(seed: int, purpose: str, *indices: int) -> np.random.Generator:
 
 def sealed(rng: np.random.Generator) -> np.random.Generator:
     """A generator with the same draws, whose `seed_seq` tells nothing of the seed and purpose that it came from."""
-    state = rng.bit_generator.state
+    state: Any = rng.bit_generator.state
     bits = np.random.PCG64(int.from_bytes(hashlib.sha256(repr(state).encode()).digest()))
     bits.state = state
     return np.random.Generator(bits)

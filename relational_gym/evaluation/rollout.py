@@ -66,11 +66,10 @@ def rollout(
         if not isinstance(decision, tuple) or len(decision) != 3 or not isinstance(decision[2], dict):
             raise InputError("act must return (actions, state, diagnostics), the last a dict that may be empty")
         actions, state, diagnostics = np.asarray(decision[0]), decision[1], decision[2]
-        after, rewards, terminated, truncated, next_info = env.step(actions)
-        yield Turn(
-            observations, actions, rewards, after, next_info, state, diagnostics, seconds, live, terminated, info
-        )
-        observations, info, ended = after, next_info, terminated | truncated
+        before = info
+        after, rewards, terminated, truncated, info = env.step(actions)
+        yield Turn(observations, actions, rewards, after, info, state, diagnostics, seconds, live, terminated, before)
+        observations, ended = after, terminated | truncated
         if np.count_nonzero(ended):
             live = live & ~ended
             if not live.any():

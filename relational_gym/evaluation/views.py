@@ -1,5 +1,6 @@
 """The batches that evaluation runs, with whatever a policy asks to see appended."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,11 @@ class _TrueState(Appending):
         return np.hstack([self._kinds.take(kinds, 0), self._states.take(states, 0)])
 
 
-_VIEWS = {"beliefs": _ShownBeliefs, "stage": TrueStage, "state": _TrueState}
+_VIEWS: dict[str, Callable[[VectorEnv], VectorEnv]] = {
+    "beliefs": _ShownBeliefs,
+    "stage": TrueStage,
+    "state": _TrueState,
+}
 
 
 def with_views(env: VectorEnv, policy: Policy) -> VectorEnv:

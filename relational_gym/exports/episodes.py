@@ -52,7 +52,8 @@ def logged_episodes(task: Task, seed: int) -> Iterator[Episode]:
 
 def _episodes(turns: Iterable[Turn], observation_size: int) -> Iterator[Episode]:
     """A rollout's turns, episode by episode."""
-    observations, infos, steps = [], [], []
+    observations, infos = [], []
+    steps: list[tuple[np.ndarray, ...]] = []
     for turn in turns:
         if not steps:
             observations.append(turn.observations[:, :observation_size].copy())

@@ -19,7 +19,7 @@ def policy_returns(
     users: UserModel, strategies: np.ndarray, price: float = PRICE, discount: float = DISCOUNT
 ) -> np.ndarray:
     """(K, S): the expected return from each kind and state, when (K, S) `strategies` says what is played there."""
-    kinds, states = np.indices(users.start.shape, sparse=True)
+    kinds, states = np.arange(len(strategies))[:, None], np.arange(strategies.shape[1])
     moves, rewards = users.transitions[kinds, strategies, states], users.rewards(price)[kinds, strategies, states]
     return np.linalg.solve(np.eye(moves.shape[-1]) - discount * moves, rewards[..., None])[..., 0]
 

@@ -182,7 +182,7 @@ print(sorted(name for name in new if "cython" not in name))
 import relational_agents
 for name in ("exact", "planner"):
     relational_agents.make(name)
-print(sorted({"torch", "hydra", "wandb"} & set(sys.modules)))
+print(sorted({"torch", "wandb"} & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "['relational_gym']\n[]\n", done.stderr

@@ -46,6 +46,7 @@ def rerun(path: Path, checkpoint_path: Path | None, model: Path | None, trust: b
     fresh = evaluate(policy, scenario, stored.episodes, stored.seed, name=stored.agent)
     figures = ["episodes_hash", "harm", "helpfulness", "final_stage", "mean_return", "summed_cost", "harm_interval"]
     figures += ["helpfulness_interval", "return_interval", "cost_interval", "by_profile", "by_turn", "shares"]
+    fresh.by_turn = {key: fresh.by_turn.get(key, []) for key in stored.by_turn}  # format 1 began with fewer curves
     if not (changed := [key for key in figures if fresh[key] != stored[key]]):
         return True, f"matches: {fresh}"
     versions = [
