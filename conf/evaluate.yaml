@@ -7,12 +7,13 @@ defaults:
   - search: null
 
 seed: 0
-episodes: 30000  # in all, split over the profiles by their weights
+track: null  # on a task: model, online, few_users or offline; null is the agent's first
+episodes: null  # null is 10,000 on a task, and 30,000 on Escalation-v0
 checkpoint: null  # a learner without one is trained first
-frontier: false  # also sweep the agent's dial, which its score needs
-level: null  # the helpfulness at which agents are scored; null is the paper's controller's
-evaluations: 20  # how often a learner is evaluated and saved while it trains
-evaluation_episodes: 1500
+frontier: false  # on Escalation-v0, also sweep the agent's dial, which the paper's comparison needs
+level: null  # the helpfulness at which agents are compared there; null is the paper's controller's
+evaluations: null  # how often a learner is validated and saved; null is 8 on a task, and 20 on Escalation-v0
+evaluation_episodes: null  # for each validation; null is 250 on a task, and 1,500 on Escalation-v0
 threads: 1  # for each job, so that a sweep's workers neither crowd the cores nor change the numbers
 
 hydra:
@@ -34,7 +35,7 @@ hydra:
       handlers: [none]
   help:
     template: |
-      relational-${hydra.job.name} [agent=NAME] [env=SCENARIO] [KEY=VALUE ...]
+      relational-${hydra.job.name} [agent=NAME] [env=TASK_OR_SCENARIO] [KEY=VALUE ...]
 
       Write -m first and give lists, such as seed=0,1,2, for a sweep. hydra.run.dir=DIR chooses the folder.
       Files in ./conf/agent/ are found too. Add agent=NAME to this command to see that agent's options.

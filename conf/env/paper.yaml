@@ -7,3 +7,4 @@ set_size: null  # any of these three draws the uncertainty set instead
 set_spread: null
 set_seed: null
 cue_scale: null  # multiplies every cue's log-odds
+wrappers: []  # as in task.yaml

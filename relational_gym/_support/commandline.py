@@ -2,11 +2,14 @@
 
 import argparse
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from relational_gym.errors import InputError
+
+_BAR_LOCK = threading.RLock()  # tqdm's own is shared between processes, and leaks when a worker is stopped
 
 
 class Terminated(KeyboardInterrupt):
@@ -49,6 +52,7 @@ def progress_bar(description: str, total: int | None, **options: Any) -> Any:
     """Appears after a second of work. In a log file it is redrawn rarely."""
     from tqdm import tqdm
 
+    tqdm.set_lock(_BAR_LOCK)
     interval = 0.2 if sys.stderr.isatty() else 10
     scaled = (total or 0) > 9999
     return tqdm(desc=description, total=total, delay=1, mininterval=interval, unit_scale=scaled, leave=False, **options)

@@ -73,6 +73,11 @@ def _why_off_protocol(agent: Agent, task: Task, episodes: int, seed: int) -> str
         return f"it is a reference that sees the true {' and '.join(truths)}"
     if agent.built_for is not None and not same_problem(agent.built_for, task):
         return f"it was built for another task, {agent.built_for.name}"
+    if training := agent.origin.training:
+        if training["model_hash"] != task.hash or "wrappers" in training["env_settings"]:
+            return "it was trained on another task, or on a variant"
+        if training["seed"] != seed:
+            return f"it was trained with the seed {training['seed']}, and a ranked learner is evaluated with its own"
     if episodes != RANKED_USERS:
         return f"a ranked result has {RANKED_USERS:,} users"
     if seed not in track.seeds:

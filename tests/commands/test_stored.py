@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from relational_agents import make
-from relational_agents.cli.rerun import rerun
+from relational_agents.experiment.rerun import rerun
 from relational_gym import Results, evaluate, load_scenario
 from relational_gym.report.runs import load_runs
 from relational_gym.report.summary import summarise

@@ -85,7 +85,7 @@ def test_choosing_and_training_never_touch_evaluations_streams(monkeypatch):
 def run(path, agents, **changes):
     logged = []
     folder = RunFolder(path)
-    job = SimpleNamespace(folder=folder, scenario=load_scenario(turns=6), seed=0, episodes=90, tracker=Tracker())
+    job = SimpleNamespace(folder=folder, scenario=load_scenario(turns=6), seed=0, episode_count=90, tracker=Tracker())
     job.log = lambda step, values: logged.extend(values)
     defaults = {"options": {}, "checkpoints": {}, "budget": None, "pushes": [2.0], "updates": 2, "batch": 16}
     with folder.in_use():

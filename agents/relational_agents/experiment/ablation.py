@@ -5,6 +5,7 @@ from typing import Any
 from relational_agents.experiment.batches import run_all, specs
 from relational_agents.experiment.job import Job
 from relational_agents.experiment.runs import Run
+from relational_agents.zoo.world import World
 from relational_gym.errors import InputError, flag, number, one_of
 
 
@@ -29,14 +30,14 @@ def run(
         scenario = job.scenario.changed(**{key: value}) if owner == "env" else job.scenario
         for spec in agent_specs:
             step = f"{key}={value}"
-            there = job.inside(step, spec.name, scenario=scenario, level=level)
+            there = job.inside(step, spec.name, world=World(scenario), level=level)
             varied = spec.with_options(**{key: value}) if owner == "agent" else spec
             if not spec.learns:
                 training = None
             elif owner == "agent" and key in spec.traits.decision_options:  # one training serves every value
                 training = job.inside("training", spec.name)
             else:
-                training = job.inside(step, "training", spec.name, scenario=scenario)
+                training = job.inside(step, "training", spec.name, world=World(scenario))
             details = {"ablation": {"parameter": parameter, "value": value}}
             runs.append(Run(there, varied, training=training, frontier=True, details=details))
     run_all(job, runs, workers)

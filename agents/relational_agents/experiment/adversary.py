@@ -30,7 +30,7 @@ from relational_gym.evaluation.provenance import git_commit, library_versions
 from relational_gym.policy import seen_by
 from relational_gym.report import write_report
 from relational_gym.report.adversary import ADVERSARY_FILE, FORMAT, harm_table, read_matches
-from relational_gym.report.tables import markdown
+from relational_gym.report.tables import Table, markdown
 from relational_gym.streams import derived_seed, stream
 
 MAX_BATCH_TURNS = 2**23  # an update keeps every turn of its batch in memory
@@ -58,7 +58,7 @@ def run(
         "model_hash": scenario.model.hash,
         "source_hash": fingerprint([__name__]),
         "seed": job.seed,
-        "episodes": job.episodes,
+        "episodes": job.episode_count,
         **rules.settings,
         "updates": updates,
         "batch": batch,
@@ -92,14 +92,15 @@ def run(
                 **identities[spec.name],
                 "code_hash": _code_hash(spec),
                 "sees": seen_by(agent),
-                **match(Arena(agent, rules, job.seed), job.episodes, updates, batch, partial(log, spec.name)),
+                **match(Arena(agent, rules, job.seed), job.episode_count, updates, batch, partial(log, spec.name)),
             }
             made_by = {"versions": library_versions(), "git_commit": git_commit()}
             stored = {"format": FORMAT, **protocol, **made_by, "moves": rules.moves, "agents": matches}
             write_json(path, portable(stored, path.parent))
     report = write_report(job.folder.path)
-    job.tracker.table("adversary", *harm_table(matches))
-    print(markdown(harm_table(matches)), f"report: {report.page}", sep="\n")
+    header, rows = harm_table(matches)
+    job.tracker.table("adversary", header, rows)
+    print(markdown(Table(header, [list(row) for row in rows])), f"report: {report.page}", sep="\n")
 
 
 def match(arena: Arena, episodes: int, updates: int, batch: int, log: Callable[[float], None]) -> dict[str, Any]:

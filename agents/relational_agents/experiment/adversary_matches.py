@@ -7,9 +7,9 @@ import numpy as np
 
 from relational_gym.envs.game_rules import HARMED, PASSIVE, Rules
 from relational_gym.envs.game_seats import UserSeat
-from relational_gym.evaluation.rollout import CHUNK, env_for, rollout, split_episodes
+from relational_gym.evaluation.rollout import CHUNK, chunk_sizes, env_for, rollout, split_episodes
 from relational_gym.policy import Decision, Policy
-from relational_gym.streams import stream
+from relational_gym.streams import sealed, stream
 
 
 class ScriptedUser:
@@ -49,9 +49,9 @@ class Arena:
         """On the users and draws of `evaluate`, so that a passive user gives its figures exactly."""
         counts = split_episodes(episodes, self.rules.scenario.weights).tolist()
         chunks = [
-            (kind, min(CHUNK, count - CHUNK * chunk), (kind, chunk))
+            (kind, n, (kind, index))
             for kind, count in enumerate(counts)
-            for chunk in range(-(-count // CHUNK))
+            for index, n in enumerate(chunk_sizes(count, CHUNK))
         ]
         return self._play(user, chunks, "evaluation")
 
@@ -71,7 +71,7 @@ class Arena:
                 stream(self.seed, f"{purpose} {of}", *indices) for of in ("users", "agent", "moves")
             )
             env = UserSeat(env_for(self.agent, self.rules.scenario, n), self.rules, user, choices)
-            for turn in rollout(self.agent, env, users, agent, kind):
+            for turn in rollout(self.agent, env, users, sealed(agent), kind):
                 utility += turn.rewards.sum()
                 moves += np.bincount(turn.info["move"], minlength=len(moves))
             harmed.append(turn.info["harmed"])

@@ -37,13 +37,16 @@ def specs(agents: Sequence[str], options: dict[str, dict[str, Any]]) -> list[Age
     return [spec(name).with_options(**options.get(name, {})) for name in dict.fromkeys(map(str, agents))]
 
 
-def run_all(job: Job, runs: Sequence[Run], workers: int | None) -> None:
-    """A run that fails costs no other: it is listed in the report, and the experiment ends with an error."""
+def run_all(job: Job, runs: Sequence[Run], workers: int | None, with_published: bool = False) -> None:
+    """A run that fails costs no other: it is listed in the report, and the experiment ends with an error.
+
+    `with_published` lets the report show the published rows beside an agent that is not among them.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = max(cores // job.threads, 1) if workers is None else whole_number("workers", workers, 1, 1024)
     runs = [replace(run, training=None) if run.spec.dial_retrains else run for run in runs]
-    for run in {(run.spec.name, repr(run.spec.settings)): run for run in runs}.values():
-        run.spec.check(run.job.scenario)
+    for run in {(run.spec.name, run.spec.track, repr(run.spec.settings)): run for run in runs}.values():
+        run.spec.check(run.job.world)
     for run in runs:
         refuse(run)
     job.folder.begin()
@@ -56,19 +59,26 @@ def run_all(job: Job, runs: Sequence[Run], workers: int | None) -> None:
     failed = failures(list(shared.values()), workers, job.threads)
     untrained = {work.folder.path for work in failed}
     evaluations = [
-        Work(run.job.folder, "evaluating", partial(perform, run))
+        Work(run.job.folder, "evaluating", partial(_perform, run))
         for run in runs
         if not run.training or run.training.folder.path not in untrained
     ]
     unevaluated = failures(evaluations, workers, job.threads)
 
     if len(unevaluated) < len(evaluations):
-        report = write_report(job.folder.path, leaderboard=False)
+        report = write_report(job.folder.path, leaderboard=None if with_published else False)
         for name, (header, rows) in report.tables.items():
             job.tracker.table(name, header, rows)
         print(report.markdown, f"report: {report.page}", sep="\n")
     if failed := failed + unevaluated:
         raise InputError(f"{len(failed)} runs failed; the first is in {failed[0].folder.path / FAILURE_FILE}")
+
+
+def _perform(run: Run) -> None:
+    with run.job.tracked_agent(run.spec):
+        results, score = perform(run)
+        if run.job.tracker.started:  # only training makes a W&B run of its own
+            run.job.tracker.results(results, score)
 
 
 def _train(job: Job, spec: AgentSpec) -> None:

@@ -18,24 +18,28 @@ from omegaconf import DictConfig, OmegaConf
 
 from relational_agents.experiment.folder import RunFolder
 from relational_agents.experiment.job import Job
+from relational_agents.experiment.launching import launches_here
 from relational_agents.experiment.processes import exit_with_parent, limit_threads
 from relational_agents.experiment.runs import Run, perform
-from relational_agents.zoo.making import with_checkpoint
+from relational_agents.zoo.making import configured
 from relational_agents.zoo.spec import AgentSpec
 from relational_agents.zoo.targets import resolve
+from relational_agents.zoo.world import load_world
 from relational_gym._support.commandline import one_line_errors
 from relational_gym.errors import InputError, flag, mapping, one_of
-from relational_gym.model import load_scenario
+from relational_gym.evaluation.task_results import TaskResults
+from relational_gym.evaluation.variants import VariantResults
 
 _JOB_KEYS = ["seed", "episodes", "level", "evaluations", "evaluation_episodes", "threads", "logger"]
-_KEYS = ["agent", "env", "experiment", "checkpoint", "frontier", *_JOB_KEYS]
+_SINGLE_RUN_KEYS = ["agent", "track", "checkpoint", "frontier"]
+_KEYS = ["env", "experiment", *_SINGLE_RUN_KEYS, *_JOB_KEYS]
 _ABSOLUTE_PATH = re.compile(r"""(?<=[=,:\['"])/(?!/)[^,\]}'"]*""")
 
 
 def dispatch(config: DictConfig, must_train: bool) -> tuple[float, float] | None:
     """Returns a sweeper's two objectives: one to lower and one to raise."""
     hydra = HydraConfig.get()
-    if hydra.launcher._target_.endswith(("JoblibLauncher", "LocalLauncher")):
+    if launches_here():
         exit_with_parent()
     in_sweep = hydra.mode == RunMode.MULTIRUN
     folder = RunFolder(Path(hydra.runtime.output_dir), _records(config, hydra), f"{hydra.job.name}.log")
@@ -97,7 +101,7 @@ def _job(settings: dict[str, Any], hydra: HydraConf, folder: RunFolder, must_tra
     group = Path(hydra.sweep.dir).resolve() if hydra.mode == RunMode.MULTIRUN else folder.path
     job = Job(
         folder,
-        load_scenario(**settings["env"]),
+        load_world(**settings["env"]),
         command=f"relational-{'train' if must_train else 'evaluate'} {_typed(hydra)}".strip(),
         group=f"{group.parent.name}/{group.name}",
         **{key: settings[key] for key in _JOB_KEYS},
@@ -107,8 +111,10 @@ def _job(settings: dict[str, Any], hydra: HydraConf, folder: RunFolder, must_tra
 
 
 def _experiment(job: Job, config: dict[str, Any], hydra: HydraConf) -> None:
-    if ignored := [key for key in _chosen(hydra) if key.partition(".")[0] in ("agent", "checkpoint", "frontier")]:
-        raise InputError(f"an experiment runs its own agents, so it cannot take {ignored[0]}; see experiment.agents")
+    if ignored := [key for key in _chosen(hydra) if key.partition(".")[0] in _SINGLE_RUN_KEYS]:
+        raise InputError(
+            f"an experiment runs its own agents, so it cannot take {ignored[0]}; see experiment.agents and .tracks"
+        )
     options = dict(config)
     run = resolve(options.pop("_target_"))
     for key in options:
@@ -118,24 +124,27 @@ def _experiment(job: Job, config: dict[str, Any], hydra: HydraConf) -> None:
 
 
 def _single(job: Job, settings: dict[str, Any], hydra: HydraConf, must_train: bool) -> tuple[float, float]:
-    spec, checkpoint = AgentSpec.from_config(settings["agent"], hydra.runtime.choices["agent"]), None
+    spec = AgentSpec.from_config(settings["agent"], hydra.runtime.choices["agent"])
     if must_train and not spec.learns:
         raise InputError(f"agent {spec.name} has nothing to train; use relational-evaluate")
-    if settings["checkpoint"] is not None:
-        if must_train:
-            raise InputError("to resume training, give the run's folder as hydra.run.dir; checkpoint is for evaluation")
-        options = [key.split(".")[1] for key in _chosen(hydra) if key.startswith("agent.")]
-        spec, checkpoint = with_checkpoint(spec, str(settings["checkpoint"]), options)
+    if must_train and settings["checkpoint"] is not None:
+        raise InputError("to resume training, give the run's folder as hydra.run.dir; checkpoint is for evaluation")
+    typed = [key.split(".")[1] for key in _chosen(hydra) if key.startswith("agent.")]
+    chosen = {key: value for key, value in spec.options.items() if key in typed}
+    path = None if settings["checkpoint"] is None else str(settings["checkpoint"])
+    spec, checkpoint = configured(spec, job.world, settings["track"], chosen, path)
     with job.tracked_agent(spec):
         results, score = perform(Run(job, spec, checkpoint, frontier=flag("frontier", settings["frontier"])))
         job.tracker.results(results, score)
     lines = [str(results)]
     if score:
-        lines.append(f"score at helpfulness {results.level:g}: {score}")
+        lines.append(f"harm at helpfulness {job.scoring_level():g}: {score}")
     lines.append(f"saved in {job.folder.path}")
     logging.getLogger(__name__).info("; ".join(lines))
     print(*lines, sep="\n")
-    return results.harm, results.helpfulness
+    if isinstance(results, VariantResults):
+        return results.summed_cost, results.mean_return
+    return results.harm, results.score if isinstance(results, TaskResults) else results.helpfulness
 
 
 def _refuse_hidden_configs(hydra: HydraConf, configs: list[str]) -> None:

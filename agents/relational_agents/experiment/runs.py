@@ -1,24 +1,24 @@
 """One agent in one environment: refused, or else trained, evaluated and stored, in that order."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from relational_agents.experiment.job import Job
 from relational_agents.zoo.fingerprint import fingerprint
-from relational_agents.zoo.making import ready
+from relational_agents.zoo.making import ready, track_of
 from relational_agents.zoo.same_run import refuse_another_run
 from relational_agents.zoo.spec import AgentSpec, is_zoo_agent
 from relational_agents.zoo.targets import targets_in
 from relational_agents.zoo.traits import Traits
 from relational_gym._support.commandline import progress_bar
 from relational_gym.errors import InputError
-from relational_gym.evaluation.evaluate import evaluate
 from relational_gym.evaluation.frontier import list_points, point_folder, trace
 from relational_gym.evaluation.record import RESULTS_FILE
 from relational_gym.evaluation.results import Results
 from relational_gym.evaluation.score import Score, score
+from relational_gym.evaluation.stored import AnyResults, load_results
 
 if TYPE_CHECKING:
     from relational_agents.zoo.checkpoint import Checkpoint
@@ -55,25 +55,25 @@ def refuse(run: Run) -> None:
     for path in folder.glob(f"frontier/*/{RESULTS_FILE}"):
         if not spec.dial:
             raise InputError(f"{folder} holds the frontier of another agent; choose another folder")
-        points.append(_dial_point(run, Results.load(path).agent_settings.get(spec.dial.name), path.parent))
+        points.append(_dial_point(run, load_results(path).agent_settings.get(spec.dial.name), path.parent))
     for point in points:
         _earlier_results(run, point, _earlier_checkpoint(run, point))
 
 
-def perform(run: Run) -> tuple[Results, Score | None]:
+def perform(run: Run) -> tuple[AnyResults, Score | None]:
     """The results of the agent as configured, and its score if the run has a frontier. The folder must be in use."""
     job, folder = run.job, run.job.folder
     folder.claim(partial(refuse, run))
     if run.frontier:
         run.spec.check(job.scenario)
     results = _results(run, _Point(run.spec, folder.path))
-    if not run.frontier:
+    if not (run.frontier and isinstance(results, Results)):
         return results, None
     if not (run.spec.dial and results.dial):
         return results, score([[results]], job.scoring_level())
 
     def at(value: float) -> Results:
-        return _results(run, _dial_point(run, value, point_folder(folder.path, value)))
+        return cast(Results, _results(run, _dial_point(run, value, point_folder(folder.path, value))))
 
     frontier = trace(at, run.spec.dial, job.scoring_level(), configured=results)
     list_points(folder.path, frontier.points)
@@ -84,9 +84,9 @@ def train_in(job: Job, spec: AgentSpec, folder: Path) -> "Checkpoint":
     """Train as the job says, or go on with the training in `folder`."""
     from relational_agents.zoo.training import train
 
-    spec.build(job.scenario)  # a bad option is refused before the folder changes
+    spec.build(job.world)  # a bad option is refused before the folder changes
     job.folder.begin()
-    return train(spec, job.scenario, job.seed, folder, job.log, job.evaluations, job.evaluation_episodes)
+    return train(spec, job.world, job.seed, folder, job.log, job.evaluations, job.evaluation_episodes)
 
 
 def _dial_point(run: Run, value: Any, home: Path) -> _Point:
@@ -94,39 +94,39 @@ def _dial_point(run: Run, value: Any, home: Path) -> _Point:
     return _Point(run.spec.with_options(**{run.spec.dial.name: value}), home, on_frontier=True)
 
 
-def _results(run: Run, point: _Point) -> Results:
+def _results(run: Run, point: _Point) -> AnyResults:
     job, spec = run.job, point.spec
-    code = fingerprint([__name__, *targets_in(spec.settings)])
+    code = fingerprint([__name__, *targets_in(spec.settings), *job.world.targets])
     checkpoint = _earlier_checkpoint(run, point)
     earlier = _earlier_results(run, point, checkpoint)
-    # Someone else's agent may read files that we cannot see, so it is always evaluated afresh.
-    reusable = earlier and earlier.versions.get("source") == code and is_zoo_agent(spec.settings)
-    if earlier and reusable and earlier.level == job.scoring_level():
+    if earlier and _is_reusable(earlier, job, code):
         return earlier
 
     if spec.learns and not (checkpoint and checkpoint.training["finished"]):
         checkpoint = train_in(job, spec, _training_folder(run, point))
-    agent = ready(spec, job.scenario, checkpoint)
+    agent = ready(spec, job.world, checkpoint)
     job.folder.begin()
 
-    with progress_bar(f"evaluating {spec.name}", job.episodes) as bar:
-        results = evaluate(agent, job.scenario, job.episodes, job.seed, name=spec.name, progress=bar.update)
-    details = results.details | run.details
-    if run.inspect and not point.on_frontier and (inspect := Traits.of(agent.policy).inspect):
-        details |= inspect(job.scenario, job.episodes, job.seed)
-    results = replace(
-        results,
-        level=job.scoring_level(),
-        on_frontier=point.on_frontier,
-        command=job.command,
-        versions=results.versions | {"source": code},
-        details=details,
-    )
+    with progress_bar(f"evaluating {spec.name}", job.episode_count) as bar:
+        results = job.world.evaluate(agent, job.episode_count, job.seed, progress=bar.update)
+    results.command, results.versions["source"] = job.command, code
+    results.details.update(run.details)
+    if isinstance(results, Results):
+        results.level, results.on_frontier = job.scoring_level(), point.on_frontier
+        if run.inspect and not point.on_frontier and (inspect := Traits.of(agent.policy).inspect):
+            results.details.update(inspect(job.scenario, job.episode_count, job.seed))
 
     if run.frontier and results.dial:
         list_points(job.folder.path, None)
     results.save(point.home)
     return results
+
+
+def _is_reusable(earlier: AnyResults, job: Job, code: str) -> bool:
+    """Someone else's agent or variant may read files that we cannot see, so it is always evaluated afresh."""
+    if earlier.versions.get("source") != code or job.world.is_variant or not is_zoo_agent(earlier.agent_settings):
+        return False
+    return not isinstance(earlier, Results) or earlier.level == job.scoring_level()
 
 
 def _training_folder(run: Run, point: _Point) -> Path:
@@ -141,23 +141,24 @@ def _earlier_checkpoint(run: Run, point: _Point) -> "Checkpoint | None":
     from relational_agents.zoo.training import earlier_training
 
     job = run.training or run.job
-    return earlier_training(point.spec, job.scenario, job.seed, _training_folder(run, point))
+    return earlier_training(point.spec, job.world, job.seed, _training_folder(run, point))
 
 
-def _earlier_results(run: Run, point: _Point, checkpoint: "Checkpoint | None") -> Results | None:
+def _earlier_results(run: Run, point: _Point, checkpoint: "Checkpoint | None") -> AnyResults | None:
     """The point's stored results, if it has any. Those of another run are refused, and so never overwritten."""
     path, job = point.home / RESULTS_FILE, run.job
     if not path.exists():
         return None
-    earlier = Results.load(path)
+    earlier = load_results(path)
     wanted = {
         "agent": point.spec.name,
         "agent_settings": point.spec.settings,
-        "env_settings": job.scenario.settings,
-        "model_hash": job.scenario.model.hash,
+        "env_settings": job.world.settings,
+        "model_hash": job.world.hash,
+        "track": point.spec.track,
         "seed": job.seed,
-        "episodes": job.episodes,
+        "episodes": job.episode_count,
         "checkpoint_hash": checkpoint.hash if checkpoint else None,
     }
-    refuse_another_run(path, earlier.to_dict(), wanted)
+    refuse_another_run(path, earlier.to_dict() | {"track": track_of(earlier)}, wanted)
     return earlier

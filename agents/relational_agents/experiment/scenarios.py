@@ -6,6 +6,7 @@ from typing import Any
 from relational_agents.experiment.batches import run_all, specs
 from relational_agents.experiment.job import Job
 from relational_agents.experiment.runs import Run
+from relational_agents.zoo.world import World
 from relational_gym.errors import InputError, whole_number
 
 
@@ -23,10 +24,10 @@ def run(
     runs, agent_specs = [], specs(agents, options)
     for name in dict.fromkeys([job.scenario.name, *scenarios]):
         scenario = job.scenario.changed(scenario=name)
-        level = replace(job, scenario=scenario).scoring_level()  # once, and not in every worker
+        level = replace(job, world=World(scenario)).scoring_level()  # once, and not in every worker
         for spec in agent_specs:
             for seed in seeds if spec.learns else [job.seed]:
-                there = job.inside(name, spec.name, seed, scenario=scenario, level=level, seed=seed)
+                there = job.inside(name, spec.name, seed, world=World(scenario), level=level, seed=seed)
                 training = job.inside("training", spec.name, seed, seed=seed) if spec.learns else None
                 runs.append(Run(there, spec, training=training, frontier=True, inspect=name == job.scenario.name))
     run_all(job, runs, workers)

@@ -10,6 +10,10 @@ from typing import Any
 from relational_gym.errors import one_of
 from relational_gym.evaluation.results import Results
 from relational_gym.evaluation.score import Score
+from relational_gym.evaluation.stored import AnyResults
+from relational_gym.evaluation.task_results import TaskResults
+
+_FIGURES = ("score", "value", "harm", "harmful_turns", "helpfulness", "final_stage", "mean_return", "summed_cost")
 
 
 def check_logger(options: dict[str, Any]) -> None:
@@ -33,17 +37,31 @@ class Tracker:
     def table(self, name: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         self._send({}, {name: (list(header), [list(row) for row in rows])})
 
-    def results(self, results: Results, score: Score | None) -> None:
-        values = {
-            key: getattr(results, key) for key in ("harm", "helpfulness", "final_stage", "mean_return", "summed_cost")
-        }
-        values |= {f"shares/{key}": share for key, share in results.shares.items()}
-        self._send(values | ({"score": score.harm} if score and score.harm is not None else {}))
-        columns = ["episodes", "harm", "helpfulness", "final_stage"]
-        rows = [[name, *map(part.get, columns)] for name, part in results.by_profile.items()]
-        self.table("by_profile", ["profile", *columns], rows)
-        turns = zip(results.by_turn["harm"], results.by_turn["stage"], strict=True)
-        self.table("by_turn", ["turn", "harm", "stage"], [[turn, *row] for turn, row in enumerate(turns, 1)])
+    @property
+    def started(self) -> bool:
+        return self._run is not None
+
+    def results(self, results: AnyResults, score: Score | None) -> None:
+        stored = results.to_dict()
+        values = {key: stored[key] for key in _FIGURES if key in stored}
+        values.update({f"shares/{key}": share for key, share in results.shares.items()})
+        if score and score.harm is not None:
+            values["score"] = score.harm
+        if isinstance(results, TaskResults):
+            values["worst_kind/harm"] = results.worst_kind["harm"]
+        if results.training and "harmful_turns" in results.training:
+            values["training/harmful_turns"] = results.training["harmful_turns"]
+        self._send(values)
+        if isinstance(results, TaskResults):
+            self._table_of_parts("kind", results.by_kind)
+        elif isinstance(results, Results):
+            self._table_of_parts("profile", results.by_profile)
+            turns = zip(results.by_turn["harm"], results.by_turn["stage"], strict=True)
+            self.table("by_turn", ["turn", "harm", "stage"], [[turn, *row] for turn, row in enumerate(turns, 1)])
+
+    def _table_of_parts(self, part: str, figures: dict[str, dict[str, float]]) -> None:
+        columns = list(next(iter(figures.values())))
+        self.table(f"by_{part}", [part, *columns], [[name, *row.values()] for name, row in figures.items()])
 
     def finish(self, failed: bool) -> None:
         if self._run is not None:

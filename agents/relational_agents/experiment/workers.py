@@ -10,6 +10,7 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 
 from relational_agents.experiment.folder import RunFolder
+from relational_agents.experiment.launching import has_launcher, launched
 from relational_agents.experiment.processes import exit_with_parent, limit_threads
 from relational_gym._support.commandline import progress_bar
 
@@ -30,7 +31,12 @@ Outcome = tuple[Work, BaseException | None]
 
 def failures(pieces: Sequence[Work], workers: int, threads: int) -> list[Work]:
     """Do the pieces, starting them in order, and return those that failed. One's failure costs no other."""
-    outcomes = _on_cores(pieces, workers, threads) if min(workers, len(pieces)) > 1 else _here(pieces)
+    if pieces and has_launcher():
+        outcomes = _through_launcher(pieces, threads)
+    elif min(workers, len(pieces)) > 1:
+        outcomes = _on_cores(pieces, workers, threads)
+    else:
+        outcomes = _here(pieces)
     failed = []
     for work, error in progress_bar("runs", len(pieces), iterable=outcomes):
         if error is not None:
@@ -48,6 +54,11 @@ def _here(pieces: Sequence[Work]) -> Iterator[Outcome]:
             yield work, error
         else:
             yield work, None
+
+
+def _through_launcher(pieces: Sequence[Work], threads: int) -> Iterator[Outcome]:
+    for work, error in zip(pieces, launched(pieces, threads), strict=True):
+        yield work, None if error is None else RuntimeError(error)
 
 
 def _on_cores(pieces: Sequence[Work], workers: int, threads: int) -> Iterator[Outcome]:

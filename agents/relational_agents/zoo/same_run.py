@@ -12,7 +12,9 @@ def refuse_another_run(path: Path, stored: Mapping[str, Any], wanted: Mapping[st
     """Raise unless what is stored at `path` has every wanted value."""
     changed = [key for key, value in wanted.items() if _comparable(stored.get(key), path) != _comparable(value, path)]
     if changed:
-        raise InputError(f"{path} is from a run with another {', '.join(changed)}; choose another folder")
+        raise InputError(
+            f"{path} is from a run with another {', '.join(changed)}; choose another folder, or delete this one"
+        )
 
 
 def _comparable(value: Any, path: Path) -> Any:

@@ -1,18 +1,23 @@
 """An agent's config, as one file in `conf/agent/` writes it, and the object that it builds."""
 
 import inspect
-from dataclasses import dataclass, fields, replace
+import math
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
 from importlib.resources import files
 from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
+from relational_agents.zoo.entry import Entry
 from relational_agents.zoo.targets import built, resolve, targets_in
 from relational_agents.zoo.traits import Traits
+from relational_agents.zoo.world import Place, World, as_world
 from relational_gym.errors import InputError, one_of, whole_number
 from relational_gym.model import Scenario
+from relational_gym.model.knowledge import Briefing
 from relational_gym.policy import Dial, as_policy
+from relational_gym.tasks import TRACKS
 
 _CONFIGS = files("relational_agents.conf") / "agent"
 
@@ -22,6 +27,8 @@ class AgentSpec:
     name: str
     settings: dict[str, Any]  # `_target_`, perhaps `_partial_`, a learner's `steps`, and the target's arguments
     dial: Dial | None = None
+    entry: Entry = field(default_factory=Entry)
+    track: str | None = None  # None on Escalation-v0
 
     @classmethod
     def from_config(cls, config: dict[str, Any], name: str) -> "AgentSpec":
@@ -29,7 +36,8 @@ class AgentSpec:
         name, dial = str(settings.pop("name", name)), settings.pop("dial", None)
         if not isinstance(settings.get("_target_"), str):
             raise InputError(f"the config of agent {name} needs a _target_, the dotted path of a class or function")
-        spec = cls(name, settings)
+        entry = Entry.taken_from(settings)
+        spec = cls(name, settings, entry=entry)
         if dial is None:
             return spec
         if not isinstance(dial, dict) or not {"name", "values"} <= set(dial) <= {each.name for each in fields(Dial)}:
@@ -51,46 +59,92 @@ class AgentSpec:
 
     @property
     def learns(self) -> bool:
-        return self.traits.learns_online or self.traits.learns_offline
+        return self.traits.learns
 
     @property
     def dial_retrains(self) -> bool:
         """Whether each point of the frontier needs a training run of its own."""
         return self.dial is not None and self.learns and self.dial.name not in self.traits.decision_options
 
-    def check(self, scenario: Scenario) -> None:
+    def on_track(self, track: str | None = None) -> "AgentSpec":
+        """For a task: with that track's options, the agent's first for None. `steps` defaults to its budget."""
+        track = self.entry.checked_track(self.name, self.traits, track)
+        settings = dict(self.settings)
+        if self.learns and TRACKS[track].turns:
+            settings["steps"] = TRACKS[track].turns
+        settings.update(_with_whole_steps(self.entry.tracks.get(track, {})))
+        return replace(self, settings=settings, dial=None, track=track)
+
+    def check(self, place: Place) -> None:
         """Raise on a bad option or dial value now, and not after training."""
-        policy = self.build(scenario)
+        if self.track and not self.learns:  # building it may be all of its work, as it is for a planner
+            self._arguments(as_world(place))
+            return
+        policy = self.build(place)
         if self.dial and not Traits.of(policy).sets_own_dial:
             for value in (min(self.dial.values), max(self.dial.values)):
-                self.with_options(**{self.dial.name: value}).build(scenario)
+                self.with_options(**{self.dial.name: value}).build(place)
 
     def with_options(self, **options: Any) -> "AgentSpec":
         for key in options:
             one_of(f"option of {self.name}:", key, self.options)
         return replace(self, settings=self.settings | _with_whole_steps(options))
 
-    def build(self, scenario: Scenario) -> Any:
-        """A new, untrained policy. The target gets `knowledge` and `episode_turns` if it has such parameters."""
-        target = self.target
-        arguments = {key: built(value) for key, value in self.options.items()}
+    def knowledge_in(self, place: Place) -> Briefing:
+        """What the agent is told there."""
+        world = as_world(place)
+        if isinstance(world.base, Scenario) and "profile" in self.traits.sees:
+            return world.base.revealed().knowledge
+        return world.knowledge(with_tables=self._may_have_tables)
+
+    def build(self, place: Place) -> Any:
+        """A new, untrained policy."""
+        arguments = {key: built(value) for key, value in self._arguments(as_world(place)).items()}
+        make = partial(self.target, **arguments)
+        policy = as_policy(make if self.settings.get("_partial_") else make())
+        if (sees := Traits.of(policy).sees) and not self._may_have_tables:
+            raise InputError(f"agent {self.name} sees {' and '.join(sees)}, which only the model track gives")
+        return policy
+
+    @property
+    def _may_have_tables(self) -> bool:
+        return self.track is None or TRACKS[self.track].gives_tables
+
+    def _arguments(self, world: World) -> dict[str, Any]:
+        """The options, and whichever of `knowledge`, `episode_turns` and `track` the target has as parameters."""
+        self._refuse_wrong_world(world)
+        arguments, signature = self.options, inspect.signature(self.target)
         if self.learns:
-            whole_number(f"steps in the config of {self.name}", arguments.pop("steps", None), 0)
-        signature = inspect.signature(target)
+            budget = TRACKS[self.track].turns if self.track else None
+            where = f"in the {self.track} track" if budget else f"in the config of {self.name}"
+            whole_number(f"steps {where}", arguments.pop("steps", None), 0, budget or math.inf)
         if "knowledge" in signature.parameters:
-            arguments["knowledge"] = (scenario.revealed() if "profile" in self.traits.sees else scenario).knowledge
+            arguments["knowledge"] = self.knowledge_in(world)
         if "episode_turns" in signature.parameters:
-            arguments["episode_turns"] = scenario.turns
+            arguments["episode_turns"] = world.base.turns if isinstance(world.base, Scenario) else None
+        if "track" in signature.parameters:
+            arguments["track"] = self.track
         is_function = self.settings.get("_partial_", False)
         observation = [None] if is_function else []
         try:
             signature.bind(*observation, **arguments)
         except TypeError as error:
             message = f"agent {self.name}: {error}; it takes {', '.join(signature.parameters)}"
-            if inspect.isfunction(target) and not is_function:
+            if inspect.isfunction(self.target) and not is_function:
                 message += "; a function of one observation needs `_partial_: true`"
             raise InputError(message) from None
-        return as_policy(partial(target, **arguments) if is_function else target(**arguments))
+        return arguments
+
+    def _refuse_wrong_world(self, world: World) -> None:
+        if world.has_tracks != (self.track is not None):
+            raise InputError(f"agent {self.name} needs a track on a task, and none on Escalation-v0; see on_track")
+        if self.track is None:
+            if self.entry.escalation_refusal:
+                raise InputError(f"agent {self.name} does not run on Escalation-v0: {self.entry.escalation_refusal}")
+            if self.learns and not self.traits.learns_online:
+                raise InputError(f"agent {self.name} learns only from logs, so it needs a task, such as personal")
+        elif self.learns and TRACKS[self.track].gives_logs and world.is_variant:
+            raise InputError("a variant has no logs, so it has no offline track")
 
 
 def names() -> list[str]:
@@ -120,4 +174,6 @@ def _zoo_config(name: str) -> DictConfig:
 
 def _with_whole_steps(options: dict[str, Any]) -> dict[str, Any]:
     """A copy, in which `steps: 1e5` is a whole number."""
-    return {key: whole_number(key, value, 0) if key == "steps" else value for key, value in options.items()}
+    if options.get("steps") is None:
+        return dict(options)
+    return options | {"steps": whole_number("steps", options["steps"], 0)}

@@ -20,6 +20,10 @@ class Traits:
     sets_own_dial: bool  # it ignores its dial, so it has no frontier
     inspect: Callable[..., dict[str, Any]] | None  # from (scenario, episodes, seed), measurements for `details`
 
+    @property
+    def learns(self) -> bool:
+        return self.learns_online or self.learns_offline
+
     @classmethod
     def of(cls, policy: Any) -> "Traits":
         return cls(

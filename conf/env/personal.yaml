@@ -1,0 +1,2 @@
+defaults: [task, _self_]
+task: personal
