@@ -5,6 +5,10 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from relational_gym.errors import one_of
+from relational_gym.transcripts.taxonomy import folded
+
+STANDARD = ("conversation", "role", "label", "turn", "user", "text", "week", "time")
+_ROLE_NAMES = {"user": "user,human", "assistant": "assistant,gpt,chatgpt,bot,chatbot,ai,model,bard,bing"}
 
 
 def _option(meaning: str, metavar: str = "COLUMN", choices: tuple[str, ...] | None = None) -> Any:
@@ -35,6 +39,14 @@ class Columns:
         for option in fields(self):
             if option.metadata["choices"] and getattr(self, option.name) is not None:
                 one_of(option.name, getattr(self, option.name), option.metadata["choices"])
+
+
+def role_names(columns: Columns) -> dict[str, str]:
+    """From each folded name for a side to `user` or `assistant`. The names that the options give win."""
+    given = {"user": columns.user_role or "", "assistant": columns.assistant_role or ""}
+    known = {folded(name): role for names in (_ROLE_NAMES, given) for role in names for name in names[role].split(",")}
+    known.pop("", None)
+    return known
 
 
 def add_column_arguments(parser: argparse.ArgumentParser) -> None:

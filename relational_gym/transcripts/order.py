@@ -43,6 +43,25 @@ def in_order(table: pd.DataFrame, columns: Columns | None = None) -> pd.DataFram
     return gathered
 
 
+def with_lists_oldest_first(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """Renumber the conversations of an export, read in the order of its lists, whose lists run newest first."""
+    turn_column = columns.turn or "turn"
+    listed = table[columns.conversation or "conversation"].to_frame("conversation")
+    conversation, turn = pd.factorize(listed["conversation"])[0], pd.Series(to_numbers(table[turn_column]))
+    backwards = np.full(len(table), columns.row_order == "newest-first")
+    time_column = columns.time or "time"
+    if not columns.row_order and time_column in table and (times := read_times(table[time_column], columns.date_order)):
+        directions = _directions(listed, times.seconds)
+        if times.dated or columns.time:
+            backwards = _runs_backwards(directions)[conversation]
+    by_conversation = turn.groupby(conversation)
+    backwards &= (by_conversation.transform("first") < by_conversation.transform("last")).to_numpy()
+    if not backwards.any():
+        return table
+    turn = turn.mask(backwards, by_conversation.transform("max") + 1 - turn)
+    return table.assign(**{turn_column: number_text(turn.to_numpy())})
+
+
 def starts_conversation(messages: pd.DataFrame) -> np.ndarray:
     """For each row of ordered messages, whether it is its conversation's first."""
     return np.diff(pd.factorize(messages["conversation"])[0], prepend=-1) != 0
@@ -153,11 +172,17 @@ def _directions(gathered: pd.DataFrame, seconds: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame({"rises": steps > 0, "falls": steps < 0}).groupby(conversation).any()
 
 
+def _runs_backwards(directions: pd.DataFrame) -> np.ndarray:
+    """For each conversation. One with the same time throughout runs the way that most of the others do."""
+    rises, falls = directions["rises"].to_numpy(), directions["falls"].to_numpy()
+    mostly_backwards = (falls & ~rises).sum() > (rises & ~falls).sum()
+    return ~rises if mostly_backwards else falls & ~rises
+
+
 def _by_time(gathered: pd.DataFrame, times: Times, columns: Columns) -> pd.DataFrame:
     conversation, position = pd.factorize(gathered["conversation"])[0], np.arange(len(gathered))
     directions = _directions(gathered, times.seconds)
-    rises, falls = (directions[name].to_numpy()[conversation] for name in ("rises", "falls"))
-    shuffled, cells = rises & falls, gathered[times.column]
+    shuffled, cells = directions.all(axis=1).to_numpy()[conversation], gathered[times.column]
     if shuffled.any() and not times.dated and not columns.time:
         raise InputError(f"{times.column} holds no dates, and does not follow the rows' order; {_SAY_THE_ORDER}")
     refuse_rows(cells, shuffled & np.isnan(times.seconds), "is empty, and the rows are out of order; give its time")
@@ -170,9 +195,7 @@ def _by_time(gathered: pd.DataFrame, times: Times, columns: Columns) -> pd.DataF
     problem = "is also the time of another message of its conversation, whose rows are out of order; give a turn column"
     refuse_rows(cells, np.isin(position, tied_apart), problem)
 
-    backwards = falls & ~rises
-    if backwards.sum() > (rises & ~falls).sum():
-        backwards = ~rises  # A conversation with one time throughout runs the same way as the others.
+    backwards = _runs_backwards(directions)[conversation]
     if backwards.any() and not columns.row_order:
         # A reversed file has messages of the same time reversed too, but one that was sorted by time may not.
         turned = np.lexsort((np.where(backwards, -position, position), seconds, conversation))

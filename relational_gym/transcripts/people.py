@@ -21,7 +21,7 @@ def people(messages: pd.DataFrame) -> pd.Series | None:
 def with_weeks(messages: pd.DataFrame, date_order: str | None = None) -> pd.DataFrame:
     """Number the weeks from dates in `week`, or if it is empty or absent, from the messages' times.
 
-    Each user's week 1 starts on the day of their first message. Messages with no user share one week 1.
+    Each user's week 1 starts with their first message. Messages with no user share one week 1.
     """
     if "week" in messages and (messages["week"] != "").any():
         times = read_times(messages["week"], date_order)
@@ -30,8 +30,8 @@ def with_weeks(messages: pd.DataFrame, date_order: str | None = None) -> pd.Data
     if times is None or not times.dated:
         return messages
     person = _named_people(messages)[1].fillna("").to_numpy() if "user" in messages else np.zeros(len(messages))
-    days = pd.Series(times.seconds // DAY_SECONDS)
-    weeks = (days - days.groupby(person).transform("min")) // 7 + 1
+    seconds = pd.Series(times.seconds)
+    weeks = (seconds - seconds.groupby(person).transform("min")) // (7 * DAY_SECONDS) + 1
     if times.column == "week" and "week (original)" not in messages:
         messages = messages.assign(**{"week (original)": messages["week"]})
     return messages.assign(week=pd.Series(number_text(weeks.to_numpy()), messages.index, str))

@@ -24,6 +24,7 @@ MAX_COLUMNS = 2_000
 MAX_CELL_CHARACTERS = 10_000_000
 _ROWS_ABOVE_HEADER = 50
 _CHUNK_ROWS = 20_000
+_NESTED_CHUNK_ROWS = 500
 
 Row = tuple[int, list[str]]
 Record = tuple[int, Any]
@@ -46,15 +47,18 @@ def read_table(path: PathLike, expected: Collection[str], needed: Needed = None)
             return _read_parquet(path, needed)
         if is_json(path):
             return from_records(json_records(path), needed)
-        raise InputError("its type is unknown; use .csv, .tsv, .xlsx, .parquet, .jsonl or .json")
+        raise InputError(
+            "its format is unknown; use .csv, .tsv, .xlsx, .parquet, .jsonl, .json, or a chat export's .zip"
+        )
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Check the file's size, and name the file in whatever is wrong with it."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"it is over the limit of {MAX_FILE_BYTES // 2**30} GiB")
+        if path.is_dir():
+            raise InputError("it is a folder; name the files in it, such as conversations*.json")
+        check_size(path.stat().st_size)
         yield
     except UnicodeDecodeError:
         raise InputError(f'cannot read {path}: it is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in Excel)') from None
@@ -62,6 +66,11 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"cannot read {path}: it is nested too deeply") from None
     except (InputError, OSError) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"it is over the limit of {MAX_FILE_BYTES // 2**30} GiB")
 
 
 def is_json(path: Path) -> bool:
@@ -72,12 +81,31 @@ def json_records(path: Path) -> Iterator[Record]:
     """The lines of a JSONL file, or the items of a JSON file, numbered from 1."""
     with path.open(encoding="utf-8-sig") as file:
         if path.suffix.lower() == ".json":
-            data = _parse_json(file.read(), "it is not one JSON value (name it .jsonl if it has one a line)")
+            data = parse_json(file.read(), "it is not one JSON value (name it .jsonl if it has one a line)")
             yield from enumerate(data if isinstance(data, list) else [data], 1)
         else:
             for number, line in enumerate(file, 1):
                 if line.strip():
-                    yield number, _parse_json(line, f"line {number} is not JSON")
+                    yield number, parse_json(line, f"line {number} is not JSON")
+
+
+def nested_parquet_records(path: Path, role_column: str) -> Iterator[Record] | None:
+    """The rows of a Parquet file that nests its messages, numbered from 1. None if it has one row for each message."""
+    from pyarrow import parquet, types
+
+    with damaged("Parquet"):
+        schema = parquet.read_schema(path)
+    nested = [column.name for column in schema if types.is_nested(column.type)]
+    flat = {folded(name) for name in schema.names if name not in nested}
+    if not nested or folded(role_column) in flat:
+        return None
+
+    def rows() -> Iterator[Any]:
+        with damaged("Parquet"), parquet.ParquetFile(path) as file:
+            for batch in file.iter_batches(_NESTED_CHUNK_ROWS):
+                yield from batch.to_pylist()
+
+    return enumerate(rows(), 1)
 
 
 def from_records(records: Iterable[Record], needed: Needed = None) -> pd.DataFrame:
@@ -105,7 +133,7 @@ def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
     return text.set_axis([cell_text(name) for name in frame.columns], axis=1).set_axis(text.index + 1)
 
 
-def _parse_json(text: str, problem: str) -> Any:
+def parse_json(text: str, problem: str) -> Any:
     try:
         return json.loads(text)
     except ValueError as error:
@@ -146,7 +174,7 @@ def _delimited_rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
 
 
 def _read_excel(path: Path, wanted: set[str]) -> pd.DataFrame:
-    with _damaged("an Excel workbook"), warnings.catch_warnings(action="ignore"):
+    with damaged("an Excel workbook"), warnings.catch_warnings(action="ignore"):
         sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
     rows = {
         name: list(enumerate(([cell_text(cell) for cell in cells] for cells in sheet.to_numpy()), 1))
@@ -167,7 +195,7 @@ def _read_excel(path: Path, wanted: set[str]) -> pd.DataFrame:
 def _read_parquet(path: Path, needed: Needed) -> pd.DataFrame:
     from pyarrow import parquet
 
-    with _damaged("Parquet"), parquet.ParquetFile(path) as file:
+    with damaged("Parquet"), parquet.ParquetFile(path) as file:
         _check_length(file.metadata.num_rows)
         # Without integer_object_nulls, long ids beside an empty cell would be rounded to floats.
         batches = (batch.to_pandas(integer_object_nulls=True) for batch in file.iter_batches(_CHUNK_ROWS))
@@ -176,7 +204,7 @@ def _read_parquet(path: Path, needed: Needed) -> pd.DataFrame:
 
 
 @contextmanager
-def _damaged(kind: str) -> Iterator[None]:
+def damaged(kind: str) -> Iterator[None]:
     """The libraries that open binary files raise errors of every class on a damaged one."""
     try:
         yield

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,7 @@ class Times:
     dated: bool
 
 
+@lru_cache(maxsize=1024)
 def is_time_name(name: str) -> bool:
     return _plain_name(name) in TIME_NAMES
 
@@ -84,7 +86,7 @@ def read_times(cells: pd.Series, date_order: str | None = None) -> Times | None:
     return Times(str(cells.name), by_code[codes], dated)
 
 
-def unix_seconds(numbers: np.ndarray) -> np.ndarray:
+def unix_seconds(numbers: np.ndarray | float) -> np.ndarray:
     """Exports count from 1970 in seconds, milliseconds or finer units, some of them in one file."""
     return numbers / np.select([numbers > 1e17, numbers > 1e14, numbers > 1e11], [1e9, 1e6, 1e3], 1)
 

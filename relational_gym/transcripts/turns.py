@@ -16,6 +16,8 @@ def follows_directly(messages: pd.DataFrame) -> np.ndarray:
 def starts_turn(messages: pd.DataFrame, follows: np.ndarray | None = None) -> np.ndarray:
     """For each row of ordered messages, whether it begins a turn. `follows` replaces `follows_directly(messages)`."""
     from_user = (messages["role"] == "user").to_numpy(bool)
+    if from_user.all():  # A list of prompts, each of which was meant to get a reply.
+        return from_user
     changes_side = np.diff(from_user, prepend=from_user[:1])
     return changes_side | ~(follows_directly(messages) if follows is None else follows)
 

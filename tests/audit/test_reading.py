@@ -141,7 +141,7 @@ def test_openai_messages(tmp_path):
     messages = read_messages(saved(tmp_path / "chats.jsonl", records))
     assert lines(messages) == ["a|user|Look\n[attachment]", "a|assistant|Nice ?", "a (2)|assistant|Nice ?"]
     assert (messages["label"].tolist(), messages["model"].tolist()) == (["S5", "", ""], ["m", "m", ""])
-    assert messages.attrs["left_out"] == {"system, tool and hidden messages": 3}
+    assert messages.attrs["left_out"] == {"system, tool and thinking messages": 3}
     assert len(read_messages(saved(tmp_path / "one.json", chat))) == 2
 
 
@@ -211,7 +211,8 @@ def test_public_exports(sample):
         ("a.xlsx", "text", "not an Excel workbook"),
         ("a.parquet", "text", "not Parquet"),
         ("a.csv", "role" + ",x" * 3000 + "\n1", "limit of 2,000 columns"),
-        ("a.zip", "", "type is unknown"),
+        ("a.zip", "", "is not a zip file"),
+        ("a.html", "", "format is unknown"),
     ],
     ids=lambda value: value[:20],
 )

@@ -113,7 +113,8 @@ def _print_left_out(left_out: dict[str, int]) -> None:
 def _import(args: argparse.Namespace) -> None:
     from collections import Counter
 
-    from relational_gym.transcripts.messages import merge_exports, write_messages
+    from relational_gym.transcripts.merge import merge_exports
+    from relational_gym.transcripts.messages import write_messages
     from relational_gym.transcripts.pairs import filter_conversations
     from relational_gym.transcripts.table_writers import check_output
 
