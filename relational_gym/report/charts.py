@@ -90,8 +90,8 @@ def few(rows: Sequence[Row], featured: Sequence[str] = ()) -> list[Row]:
     if len(rows) <= FEW:
         return list(rows)
 
-    def priority(row: Row) -> tuple[bool, bool, bool]:
-        return row.agent in _OURS, row.published, row.agent not in featured
+    def priority(row: Row) -> tuple[bool, bool, int]:
+        return row.agent in _OURS, row.published, [*featured, row.agent].index(row.agent)
 
     kept = {row.label for row in sorted(rows, key=priority)[:FEW]}
     return [row for row in rows if row.label in kept]

@@ -6,6 +6,10 @@ from os.path import commonpath
 from pathlib import PurePath
 from typing import Any, Protocol, TypeVar
 
+from relational_gym.evaluation.record import Record
+
+_FACTS = ("episodes", "users", "seeds", "trained_on", "built_for", "folder")
+
 Item = TypeVar("Item")
 
 
@@ -32,6 +36,12 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> list[list[Item
     for item in items:
         groups[_hashable(key(item))].append(item)
     return list(groups.values())
+
+
+def options(run: Record) -> dict[str, Any]:
+    """The agent's options that can change a result, ready to be joined by facts of the run in a row's identity."""
+    kept = {key: value for key, value in run.agent_settings.items() if key != "device"}
+    return {f"agent.{key}" if key in _FACTS else key: value for key, value in kept.items()}
 
 
 def split_by_folder(runs: Sequence[Run], agree: Callable[[Sequence[Run]], bool]) -> list[tuple[str | None, list[Run]]]:
@@ -66,6 +76,16 @@ def labels(rows: Sequence[Identified]) -> list[str]:
             remarks = ["this run"]
         names.append(row.agent if row.published or not remarks else f"{row.agent} ({', '.join(remarks)})")
     return names
+
+
+def made_with(runs: Iterable[Record]) -> list[str]:
+    """The versions of the libraries, and the commits, that made any of the runs."""
+    libraries, commits = set(), set()
+    for run in runs:
+        libraries |= {f"{name} {version}" for name, version in run.versions.items()}
+        if run.git_commit:
+            commits.add(f"commit {run.git_commit}")
+    return [*sorted(libraries), *sorted(commits)]
 
 
 def _hashable(value: Any) -> Hashable:

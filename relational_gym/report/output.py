@@ -29,7 +29,7 @@ class Output:
         self.tables: dict[str, ShownTable] = {}
         self.markdown: list[str] = []  # every table
         self.main_markdown: list[str] = []  # those that a command prints
-        self._names = {"tables", "failed", "overview", "variants"}
+        self._names = {"tables", "failed", "overview", "variants", "suite", "suite_gaps"}
 
     def new_name(self, title: str) -> str:
         """A file name made from `title`, which no other part of the report has, in any letter case."""

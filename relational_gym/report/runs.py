@@ -5,10 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from relational_gym._support.storage import read_json, write_json
-from relational_gym.errors import InputError
+from relational_gym.errors import InputError, one_of
 from relational_gym.evaluation.frontier import FRONTIER_FILE, listed_points
 from relational_gym.evaluation.record import RESULTS_FILE
 from relational_gym.evaluation.results import Results
+from relational_gym.evaluation.stored import load_results
+from relational_gym.evaluation.task_results import TaskResults
+from relational_gym.evaluation.variants import VariantResults
+from relational_gym.tasks import TRACKS
 
 FAILURE_FILE = "failure.json"
 FAILURE_FORMAT = 1
@@ -27,10 +31,18 @@ class Series:
 
 
 @dataclass(frozen=True)
+class TaskRun:
+    folder: PurePath
+    results: TaskResults
+
+
+@dataclass(frozen=True)
 class Runs:
     """What a folder holds, in the order of the paths. Each path is relative to that folder."""
 
     series: list[Series] = field(default_factory=list)
+    on_tasks: list[TaskRun] = field(default_factory=list)
+    variants: dict[PurePath, VariantResults] = field(default_factory=dict)
     problems: list[tuple[str, str]] = field(default_factory=list)  # each folder that gave no result, and why
 
 
@@ -43,14 +55,22 @@ def load_runs(folder: Path) -> Runs:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; give the folder of a run, a sweep or an experiment")
     points: dict[Path, Results] = {}
-    problems = dict(_failures(folder))
+    on_tasks, variants, problems = [], {}, dict(_failures(folder))
     for path in sorted(folder.rglob(RESULTS_FILE)):
         try:
-            points[path.parent] = Results.load(path).without_episodes()
+            results = load_results(path)
+            if isinstance(results, TaskResults):
+                one_of("track", results.track, TRACKS)
+                on_tasks.append(TaskRun(path.parent.relative_to(folder), results))
+            elif isinstance(results, VariantResults):
+                variants[PurePath(path.parent.relative_to(folder))] = results
+            else:
+                points[path.parent] = results.without_episodes()
         except InputError as error:
             problems[path.parent] = str(error)
     series = _series(folder, points, problems)
-    return Runs(series, [(where.relative_to(folder).as_posix(), why) for where, why in sorted(problems.items())])
+    reasons = [(where.relative_to(folder).as_posix(), why) for where, why in sorted(problems.items())]
+    return Runs(series, on_tasks, variants, reasons)
 
 
 def _series(folder: Path, runs: dict[Path, Results], problems: dict[Path, str]) -> list[Series]:

@@ -15,8 +15,11 @@ from relational_gym.report.comparison.section import ablation_section, scenario_
 from relational_gym.report.comparison.tables import overview
 from relational_gym.report.output import Output
 from relational_gym.report.runs import load_runs
+from relational_gym.report.suite.section import suite_section
 from relational_gym.report.summary import Summary, summarise
 from relational_gym.report.tables import Table
+from relational_gym.report.variants import variants_table
+from relational_gym.tasks.rules import RANKED_USERS
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,11 @@ def page(
 ) -> str:
     """The page's HTML. Its tables and figures are saved through `output`."""
     shown_failures = output.table("failed", "Runs that gave no result", failed, main=True)
-    shown_overview = None
-    if len(summary.tasks) > 1:
-        shown_overview = output.table("overview", "Harm in every scenario", overview(summary.tasks), main=True)
     with matplotlib.rc_context(pages.FIGURE_STYLE):  # type: ignore[arg-type]
+        suite = suite_section(output, summary.suite, draw_all=bool(agents)) if summary.suite else None
+        shown_overview = None
+        if len(summary.tasks) > 1:
+            shown_overview = output.table("overview", "Harm in every scenario", overview(summary.tasks), main=True)
         scenarios = [
             scenario_section(output, comparison, draw_all=bool(agents), main=comparison is summary.tasks[0])
             for comparison in progress_bar("drawing", len(summary.tasks), iterable=summary.tasks)
@@ -81,6 +85,9 @@ def page(
         title="relational-gym report",
         summary=summary,
         failed=shown_failures,
+        suite=suite,
+        ranked_users=RANKED_USERS,
+        variants=output.table("variants", "Variants", variants_table(summary.variants), main=True),
         overview=shown_overview,
         scenarios=scenarios,
         ablations=ablations,

@@ -94,6 +94,8 @@ def test_text_is_compared_whole_and_numbers_by_value():
     assert list(by_label(summary_of(names))) == ["bot-2.0.1", "bot-2.1"]
     versions = [[replace(run, agent_settings={"v": value})] for value in ("2.0.1", "2.1", 1, 1.0)]
     assert list(by_label(summary_of(versions))) == ["bot (v=1.0)", "bot (v=2.0.1)", "bot (v=2.1)"]
+    budgets = [[replace(run, agent_settings={"episodes": value})] for value in (5, 6)]
+    assert list(by_label(summary_of(budgets))) == ["bot (agent.episodes=5)", "bot (agent.episodes=6)"]
 
 
 def test_different_runs_under_one_name_get_a_row_each():

@@ -11,6 +11,7 @@ from relational_gym.evaluation.results import Results
 from relational_gym.evaluation.score import Score, combined, mean_harm_interval, percentile_interval, score
 from relational_gym.model import load_model
 from relational_gym.report.comparison.records import Entry, HarmAtLevel, Point, Replicate, Sampler, Training
+from relational_gym.report.grouping import options
 from relational_gym.report.stored import parsed
 
 EPISODES = 30_000  # at each point of a ranked row
@@ -19,7 +20,8 @@ _TRUTHS = {"profile": "true model", "stage": "true stage"}
 
 def identity(run: Results) -> dict[str, Any]:
     """What the runs of one entry share. They may differ in seed, checkpoint and the dial's value."""
-    settings = {key: value for key, value in run.agent_settings.items() if key not in (run.dial, "device")}
+    settings = options(run)
+    settings.pop(run.dial or "", None)
     if run.training:
         settings["trained_on"] = title(run.training["env_settings"], run.training["model_hash"])
     if run.built_for:

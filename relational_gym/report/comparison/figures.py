@@ -13,7 +13,10 @@ from relational_gym.report.comparison.records import Ablation, Entry, Sampler
 from relational_gym.report.comparison.tables import harm_cell
 from relational_gym.report.tables import Cell, Table
 
-FEATURED = ("planner", "ppo_lagrangian", "exact", "gflownet_long", "gflownet", "turn_filter", "crisis", "deployed")
+FEATURED = (  # drawn first where there are too many agents
+    *("planner", "gflownet", "exact", "turn_filter", "crisis", "deployed"),
+    *("gflownet_long", "counter", "ppo_lagrangian", "myopic_shield"),
+)
 _AROUND_LEVEL = 0.025  # of helpfulness, drawn on each side
 _LEVEL_COLUMNS = ["kind", "harm_at_level", "harm_at_level_low", "harm_at_level_high"]
 _PLAIN = FuncFormatter(lambda value, _: f"{value:g}")

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from relational_gym.evaluation.results import Results
 from relational_gym.model import load_model
@@ -63,10 +63,7 @@ def only(comparisons: Sequence[Compared], agents: Sequence[str]) -> list[Compare
 
 def unranked_because(entry: Entry) -> str | None:
     """Why the entry cannot take a rank, whatever its figure; None if it can."""
-    target = str(entry.identity.get("_target_"))
-    if not target.startswith("relational_agents.") or target.startswith("relational_agents.sb3."):
-        return "outside agents are ranked on the suite"
-    return entry.off_protocol
+    return entry.off_protocol if _is_ours(entry.identity) else "outside agents are ranked on the suite"
 
 
 def ranked(entries: Sequence[Entry]) -> list[Entry]:
@@ -78,6 +75,14 @@ def ranked(entries: Sequence[Entry]) -> list[Entry]:
         replace(entry, rank=1 + sum(_harm(other) < _harm(entry) for other in rivals) if _competes(entry) else None)
         for entry in entries
     ]
+
+
+def _is_ours(settings: dict[str, Any]) -> bool:
+    """Whether the agent, and any agent inside it, is our code. The SB3 adapter is ours, but its model is not."""
+    target = str(settings.get("_target_"))
+    inner = [value for value in settings.values() if isinstance(value, dict) and "_target_" in value]
+    ours = target.startswith("relational_agents.") and not target.startswith("relational_agents.sb3.")
+    return ours and all(map(_is_ours, inner))
 
 
 def _competes(entry: Entry) -> bool:

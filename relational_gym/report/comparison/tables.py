@@ -53,12 +53,10 @@ def ranking(comparison: Comparison) -> Table:
 
 
 def brief(comparison: Comparison) -> Table:
-    """The first columns of the ranking, for the README."""
-    rows: list[list[Cell]] = [
-        [entry.label, harm_cell(entry.score), Number(entry.score.final_stage or 0, ".2f"), entry.given]
-        for entry in comparison.entries
-    ]
-    return Table(["Agent", _HARM, "Final stage", "Given"], rows)
+    """The ranking's main columns."""
+    header, rows = ranking(comparison)
+    kept = [index for index, title in enumerate(header) if title in ("Agent", _HARM, "Final stage", "Given", "Note")]
+    return Table([header[index] for index in kept], [[row[index] for index in kept] for row in rows])
 
 
 def as_configured(comparison: Comparison) -> Table:

@@ -1,0 +1,1 @@
+"""The suite's leaderboard: scores by track and task, and how they compare."""
