@@ -101,11 +101,10 @@ def _suite_blocks(rows: Sequence[Row], planned: Mapping[str, Sequence[str]]) -> 
     planner = next((row for row in rows if (row.track, row.agent) == ("model", "planner")), None)
     tasks, found_gaps = suite_tables.tasks(planner), gaps(rows)
     best = [row for row in rows if row.rank is not None and row.rank <= _BEST_IN_README]
+    gaps_figure = Image("suite/gaps", "Scores with no memory, for the best learner and for the planner")
     found: dict[str, Block] = {
         "suite": suite_tables.across_tracks(best),
-        "suite-figure": Image("suite/gaps", "Scores with no memory, for the best learner and for the planner")
-        if found_gaps
-        else "",
+        "suite-figure": gaps_figure if found_gaps else "",
         "gaps": suite_tables.gaps(found_gaps),
         "missing": _missing(rows, planned),
         "time": _time(rows),
@@ -115,9 +114,12 @@ def _suite_blocks(rows: Sequence[Row], planned: Mapping[str, Sequence[str]]) -> 
     for track in TRACKS:
         own = [row for row in rows if row.track == track]
         found[f"scores:{track}"] = suite_tables.scores(own)
-        found[f"outcomes:{track}"] = suite_tables.outcomes(own)
-        found[f"pairs:{track}"] = suite_tables.pairs([row for row in own if row.rank], neighbours_only=True)
-        found[f"declared:{track}"] = suite_tables.declarations(own)
+        further = {
+            "outcomes": suite_tables.outcomes(own),
+            "pairs": suite_tables.pairs([row for row in own if row.rank], neighbours_only=True),
+            "declared": suite_tables.declarations(own),
+        }
+        found |= {f"{name}:{track}": table if table.rows else "" for name, table in further.items()}
         profile = Image(f"{track}/profile", f"The share of runs above each score, in the {track} track")
         found[f"profile:{track}"] = profile if any(row.score for row in own) else ""
         learning = Image(f"{track}/learning", f"Scores during training, in the {track} track")
@@ -130,7 +132,7 @@ def _missing(rows: Sequence[Row], planned: Mapping[str, Sequence[str]]) -> str:
     sentences = []
     for track in TRACKS:
         if agents := [f"`{agent}`" for agent in planned.get(track, ()) if (track, agent) not in whole]:
-            sentences.append(f"Not yet measured on every task in `{track}`: {', '.join(agents)}.\n")
+            sentences.append(f"- Not yet measured on every task in `{track}`: {', '.join(agents)}.\n")
     return "".join(sentences)
 
 
@@ -148,7 +150,7 @@ def _time(rows: Sequence[Row]) -> str:
 
 def _comparison_blocks(summary: Summary) -> dict[str, Block]:
     paper = summary.tasks[0]
-    (featured,) = ranking.only([paper], [entry.agent for entry in few(paper.entries, FEATURED)])
+    (featured,) = ranking.only([paper], ["known_model", *(entry.agent for entry in few(paper.entries, FEATURED))])
     found: dict[str, Block] = {
         "comparison": comparison_tables.brief(featured),
         "comparison-figure": Image(
