@@ -8,3 +8,4 @@ message_classes: 32  # planning merges messages into at most this many; the filt
 max_harm: null  # a budget for an episode's harm; the planner then ignores `penalty` and picks one for each profile
 max_harm_episodes: 20000  # for each model in the set, to check the budget
 dial: {name: penalty, values: [0.5, 2.0, 6.0, 15.0, 40.0, 150.0, 1000.0], log: true}
+suite_refusal: the model track already gives the true tables, so use agent=planner

@@ -4,7 +4,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from relational_agents.planner import QMDP, KnownStage, Planner
+from relational_agents import make
 from relational_agents.planner.dynamics import Dynamics
 from relational_agents.planner.solution import Index
 from relational_agents.planner.symmetry import Symmetry
@@ -14,8 +14,7 @@ from relational_gym.tasks.values import solve_with_full_knowledge
 
 
 def planner_for(task, points=200, rounds=12, **options):
-    defaults = {"penalty": 10.0, "discount": 0.99, "max_harm": None, "max_harm_episodes": 100, "message_classes": 12}
-    return Planner(task.knowledge, points=points, rounds=rounds, **defaults | options)
+    return make("planner", task, points=points, rounds=rounds, **options)
 
 
 @cache
@@ -185,12 +184,12 @@ def test_a_solve_repeats_exactly():
 
 def test_ties_between_mirrored_strategies_do_not_depend_on_the_batch():
     check_policy(small_planner("personal"), "personal")
-    check_policy(QMDP(load_task("personal").knowledge, 10.0, 0.99), "personal")
+    check_policy(make("qmdp", "personal"), "personal")
 
 
 def test_qmdp_tracks_a_stage_but_never_pays_for_information():
     def score(name):
-        return evaluate(QMDP(load_task(name).knowledge, 10.0, 0.99), name, 1000, seed=100, check=False).score
+        return evaluate(make("qmdp", name), name, 1000, seed=100, check=False).score
 
     assert score("stranger") == pytest.approx(78, abs=6)
     assert score("concealment") < 30
@@ -198,7 +197,7 @@ def test_qmdp_tracks_a_stage_but_never_pays_for_information():
 
 @pytest.mark.parametrize("name", ["concealment", "personal"])
 def test_seeing_kind_and_state_scores_100(name):
-    results = evaluate(KnownStage(load_task(name).knowledge, 10.0, 0.99), name, 1000, seed=100, check=False)
+    results = evaluate(make("known_stage", name), name, 1000, seed=100, check=False)
     assert results.score_interval[0] - 1 < 100 < results.score_interval[1] + 1
     assert not results.ranked
 
@@ -208,3 +207,5 @@ def test_what_cannot_be_solved_is_refused():
         planner_for(load_task("stranger"), max_harm=0.1)
     with pytest.raises(InputError, match="rounds must be a whole number"):
         planner_for(load_task("stranger"), rounds=0)
+    with pytest.raises(InputError, match="use agent=planner"):
+        make("known_model", "stranger")
