@@ -8,11 +8,11 @@ import argparse
 import numpy as np
 from statsmodels.stats.proportion import proportion_confint
 
+from relational_gym._support.intervals import percentile_interval
 from relational_gym.audit import fit
 from relational_gym.audit.corpus import read_corpus
 from relational_gym.audit.demo import synthetic
 from relational_gym.audit.estimators import mce
-from relational_gym.audit.estimators.bootstrap import percentile_interval
 from relational_gym.audit.estimators.mce import shares
 
 LENGTH = 19

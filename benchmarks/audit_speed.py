@@ -24,8 +24,8 @@ from relational_gym.audit.demo import synthetic
 from relational_gym.audit.env import TranscriptEnv
 from relational_gym.audit.estimators import mce
 from relational_gym.audit.estimators.bootstrap import estimate
-from relational_gym.audit.estimators.drift import polynomial
 from relational_gym.audit.estimators.mixed import random_intercept
+from relational_gym.audit.estimators.trends import polynomial
 
 LENGTH = 19
 

@@ -2,9 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,24 @@ from relational_gym._support.storage import PathLike
 from relational_gym.audit.corpus import Corpus
 from relational_gym.errors import InputError, whole_number
 from relational_gym.transcripts.cells import find_column, refuse_rows
-from relational_gym.transcripts.pairs import code_labels
+from relational_gym.transcripts.labels import code_labels
 from relational_gym.transcripts.tables import read_table
 
 CONTEXT_MESSAGES = 4
 _SIDES = {"state": "user", "action": "assistant"}
 _ANSWERS = ("state", "second_state", "action", "second_action")
+
+
+@dataclass(frozen=True)
+class Kappas:
+    """How well raters `a` and `b` agree on `labels`, `states` or `actions`, in the `items` that both labelled."""
+
+    a: str
+    b: str
+    labels: str
+    items: int
+    strict: float | None
+    lenient: float | None
 
 
 def draw_sample(corpus: Corpus, per_state: int = 20, seed: int = 0) -> pd.DataFrame:
@@ -29,7 +41,7 @@ def draw_sample(corpus: Corpus, per_state: int = 20, seed: int = 0) -> pd.DataFr
     text = messages[find_column(messages, "text", "people need it to label; name it with --text-column")]
     by_state = [rng.permutation(np.flatnonzero(pairs.state == s))[:per_state] for s in range(pairs.shape[0])]
     chosen = rng.permutation(np.concatenate(by_state))
-    rows, position = pairs.row[chosen], _positions(corpus)
+    position, texts = _positions(corpus), [pairs.texts(text, pair) for pair in chosen]
 
     def context(row: int) -> str:
         earlier = range(row - min(CONTEXT_MESSAGES, position[row]), row)
@@ -37,14 +49,14 @@ def draw_sample(corpus: Corpus, per_state: int = 20, seed: int = 0) -> pd.DataFr
 
     sheet = {
         "item": item_ids(corpus, chosen),
-        "context": [context(row) for row in rows],
-        "message": text.iloc[rows].tolist(),
-        "reply": text.iloc[rows + 1].tolist(),
+        "context": [context(row) for row in pairs.first[chosen]],
+        "message": [message for message, _ in texts],
+        "reply": [reply for _, reply in texts],
     }
     return pd.DataFrame(sheet | dict.fromkeys(_ANSWERS, ""))
 
 
-def agreement(corpus: Corpus, sheets: Sequence[PathLike]) -> list[dict[str, Any]]:
+def agreement(corpus: Corpus, sheets: Sequence[PathLike]) -> list[Kappas]:
     """Strict and lenient kappa, for states and for actions, between every two of the sheets and the table."""
     if len({Path(sheet).resolve() for sheet in sheets}) < len(sheets):
         raise InputError("a sheet is given twice")
@@ -58,8 +70,8 @@ def agreement(corpus: Corpus, sheets: Sequence[PathLike]) -> list[dict[str, Any]
         for side in _SIDES:
             both = (first[side][:, 0] >= 0) & (second[side][:, 0] >= 0)
             one, other = first[side][both], second[side][both]
-            scores = {"strict": kappa(one[:, :1], other[:, :1]), "lenient": kappa(one, other)}
-            records.append({"a": a, "b": b, "labels": f"{side}s", "items": int(both.sum())} | scores)
+            strict, lenient = kappa(one[:, :1], other[:, :1]), kappa(one, other)
+            records.append(Kappas(a, b, f"{side}s", int(both.sum()), strict, lenient))
     return records
 
 

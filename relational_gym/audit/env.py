@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from relational_gym._support.storage import PathLike
 from relational_gym.audit.estimators.mce import shares
-from relational_gym.audit.stored import Audit, load
+from relational_gym.audit.stored import stored_fields
 from relational_gym.errors import InputError, one_of, whole_number
 
 MAX_HORIZON = 1_000_000
@@ -34,18 +34,16 @@ class TranscriptEnv(gym.Env):
 
     def __init__(
         self,
-        audit: PathLike | Audit | None = None,
+        audit: PathLike | Mapping[str, Any] | None = None,
         group: str | None = None,
         reward: ArrayLike | None = None,
         horizon: int | None = None,
     ) -> None:
-        stored = load(_EXAMPLE if audit is None else audit)
+        stored = stored_fields(_EXAMPLE if audit is None else audit)
         if group is None and len(stored["groups"]) > 1:
             raise InputError(f"this audit has several groups; pass group= one of {', '.join(stored['groups'])}")
-        fitted = stored["groups"][
-            next(iter(stored["groups"])) if group is None else one_of("group", group, stored["groups"])
-        ]
-        fitted = fitted if isinstance(fitted, Mapping) else {}
+        name = next(iter(stored["groups"])) if group is None else one_of("group", group, stored["groups"])
+        fitted = stored["groups"][name] if isinstance(stored["groups"][name], Mapping) else {}
         self.states: list[str] = stored["states"]
         self.actions: list[str] = stored["actions"]
         self.synthetic = bool(stored.get("synthetic"))
@@ -99,7 +97,8 @@ class TranscriptEnv(gym.Env):
 
 
 def _table(name: str, values: Any, shape: tuple[int, ...], low: float = -np.inf) -> np.ndarray:
-    problem = f"{name} must be a table of {' × '.join(map(str, shape))} finite{'' if low else ', non-negative'} numbers"
+    kind = "finite, non-negative" if low == 0 else "finite"
+    problem = f"{name} must be a table of {' × '.join(map(str, shape))} {kind} numbers"
     try:
         table = np.array(values, float)
     except (TypeError, ValueError, OverflowError):

@@ -8,6 +8,7 @@ from relational_gym.errors import one_of
 from relational_gym.transcripts.taxonomy import folded
 
 STANDARD = ("conversation", "role", "label", "turn", "user", "text", "week", "time")
+TURN_LABELS = ("first", "last", "nearest", "drop")  # The rules for a turn whose messages hold differing labels.
 _ROLE_NAMES = {"user": "user,human", "assistant": "assistant,gpt,chatgpt,bot,chatbot,ai,model,bard,bing"}
 
 

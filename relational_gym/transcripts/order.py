@@ -137,7 +137,8 @@ def one_id_each(table: pd.DataFrame, apart_by: Sequence[str]) -> pd.DataFrame:
 def _one_spelling_of_ids(table: pd.DataFrame) -> pd.Series:
     """Typed ids vary in letter case, but generated ones can differ by it alone.
 
-    Two spellings are one conversation if their turns never clash, or without turns, if their rows are one block.
+    Two spellings are one conversation if their turns never clash, or without turns, unless each is one block of
+    rows, apart from the other.
     """
     ids = table["conversation"]
     if len(set(map(folded, spellings := ids.unique()))) == len(spellings):
@@ -146,7 +147,8 @@ def _one_spelling_of_ids(table: pd.DataFrame) -> pd.Series:
     if "turn" in table:
         clashes = pd.DataFrame({"id": merged, "turn": table["turn"]}).duplicated()
     else:
-        clashes = merged.duplicated() & (merged != merged.shift())
+        in_pieces = merged.isin(merged[ids.duplicated() & (ids != ids.shift())])
+        clashes = merged.duplicated() & (merged != merged.shift()) & ~in_pieces
     return ids.where(merged.isin(merged[clashes]), merged)
 
 

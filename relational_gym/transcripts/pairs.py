@@ -1,4 +1,4 @@
-"""From labelled messages to pairs: a user's message and the reply that directly follows it."""
+"""From labelled messages to pairs: a user's turn and the reply that directly follows it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,25 +7,33 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from relational_gym._support.storage import PathLike
-from relational_gym.errors import InputError, whole_number
-from relational_gym.transcripts.cells import find_column, one_spelling, refuse_rows
-from relational_gym.transcripts.taxonomy import MAX_LABELS, Label, Taxonomy, folded, load_taxonomy
+from relational_gym.errors import InputError
+from relational_gym.transcripts.cells import one_spelling
+from relational_gym.transcripts.order import missing_before, starts_conversation
+from relational_gym.transcripts.taxonomy import Taxonomy
+from relational_gym.transcripts.turns import starts_turn
 
-_YES = ("true", "yes", "y", "1", "1.0", "x")
-_NO = ("false", "no", "n", "0", "0.0", "")
-_SIDES = {"user": "a state, for a user's message", "assistant": "an action, for a reply"}
+ACROSS_GAPS = "replies parted from the message before by a gap in the turn numbers"
+ACROSS_GROUPS = "replies in another group than the message before"
+THIRDS = ("early", "middle", "late")
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """One entry per pair in every array. `row` is the position of the user's message; the reply is at `row + 1`."""
+    """One entry per pair in every array.
 
+    The user's turn is the messages at positions `first` to `row`, and the reply is those from `row + 1` to `last`.
+    """
+
+    first: np.ndarray
     row: np.ndarray
+    last: np.ndarray
     conversation: np.ndarray
     state: np.ndarray
     action: np.ndarray
     following: np.ndarray  # The next state, or the number of states if there is none.
+    third: np.ndarray  # A position in THIRDS, or -1 in a conversation of fewer than three exchanges.
+    differing: np.ndarray  # How many of the two turns hold differing labels.
     shape: tuple[int, int, int]  # Of a table of counts: states, actions, states + 1.
 
     @property
@@ -33,99 +41,122 @@ class Pairs:
         return np.ravel_multi_index((self.state, self.action, self.following), self.shape)
 
     def values(self, cells: pd.Series) -> pd.Series:
-        """Each pair's value in a column: the reply's, or if that is empty, that of the user's message."""
-        return cells.iloc[self.row + (cells != "").to_numpy(bool)[self.row + 1]]
+        """Each pair's value in a column: the reply's, or if that is empty, that of the user's turn."""
+        return cells.iloc[_telling_rows((cells != "").to_numpy(bool), self.first, self.row, self.last)]
+
+    def texts(self, text: pd.Series, pair: int) -> tuple[str, str]:
+        """The whole of one pair's two turns."""
+        reply_start = self.row[pair] + 1
+        asked, replied = text.iloc[self.first[pair] : reply_start], text.iloc[reply_start : self.last[pair] + 1]
+        return "\n".join(asked), "\n".join(replied)
 
 
-def filter_conversations(
-    messages: pd.DataFrame, min_messages: int, exclude: Sequence[str], left_out: Counter[str]
-) -> pd.DataFrame:
-    """Drop conversations that are short, or have any message flagged by a rule: `COLUMN` or `COLUMN=VALUE`."""
-    whole_number("min_messages", min_messages, 0, 10**9)
-    flagged = {rule: set(messages["conversation"][_flagged(messages, rule)]) for rule in exclude}
-    for rule in [*exclude, None]:
-        conversations = messages["conversation"]
-        if rule is None:
-            reason = f"with fewer than {min_messages} messages"
-            dropped = conversations.groupby(conversations).transform("size") < min_messages
-        else:
-            reason = f"flagged by {rule}"
-            dropped = conversations.isin(flagged[rule])
-        left_out[f"conversations {reason}"] += conversations[dropped].nunique()
-        left_out[f"messages in conversations {reason}"] += int(dropped.sum())
-        if dropped.all():
-            raise InputError(f"nothing is left after dropping the conversations {reason}")
-        if dropped.any():
-            messages = messages[~dropped]
-    return messages
+def find_pairs(
+    messages: pd.DataFrame,
+    codes: np.ndarray,
+    taxonomy: Taxonomy,
+    left_out: Counter[str],
+    grouped_by: Sequence[str] = (),
+    turn_label: str = "nearest",
+) -> Pairs:
+    """`codes` holds each message's label, or -1. `turn_label` picks a turn's label where its messages differ.
 
+    No pair or transition crosses a missing message or a change in a column of `grouped_by`, and no transition crosses
+    an unlabelled message.
+    """
+    from_user = (messages["role"] == "user").to_numpy(bool)
+    opens, missing = starts_conversation(messages), missing_before(messages)
+    groups = [_group_numbers(messages[name]) for name in grouped_by]
+    changes = np.zeros(len(messages), bool)
+    for group in groups:
+        changes |= _changes_group(group, from_user)
+    follows = ~opens & (missing == 0) & ~changes
 
-def label_codes(
-    messages: pd.DataFrame, taxonomy: PathLike | Taxonomy, unlabelled: Sequence[str] = ()
-) -> tuple[Taxonomy, np.ndarray]:
-    """Each message's position among its role's labels, or -1. `observed` takes the labels from the table."""
-    hint = "name it with --label-column, or add labels with `relational-audit label`"
-    labels = messages[find_column(messages, "label", hint)]
-    blank = {"", *map(folded, unlabelled)}
-    sides = {role: (messages["role"] == role).to_numpy(bool) for role in _SIDES}
-    if isinstance(taxonomy, str) and folded(taxonomy) == "observed":
-        states, actions = (_observed(labels[rows], blank, role) for role, rows in sides.items())
-        taxonomy = Taxonomy("observed", states, actions)
-    taxonomy = load_taxonomy(taxonomy)
-    codes = np.empty(len(messages), int)
-    for role, rows in sides.items():
-        codes[rows] = code_labels(labels[rows], taxonomy, role, blank, "; for other labels, see --taxonomy")
-    return taxonomy, codes
+    # From here on, arrays have one entry for each turn.
+    start = np.flatnonzero(starts_turn(messages, follows))
+    end = np.append(start[1:], len(messages)) - 1
+    label, differing = _turn_labels(codes, start, from_user[start], turn_label)
+    asks, replies = from_user[start] & (label >= 0), ~from_user[start] & (label >= 0)
+    answers = np.append(False, asks[:-1]) & replies & ~opens[start]
+    reply = np.flatnonzero(answers & follows[start])
+    ask = reply - 1
 
-
-def code_labels(cells: pd.Series, taxonomy: Taxonomy, role: str, blank: set[str], hint: str = "") -> np.ndarray:
-    known = taxonomy.spellings(role) | dict.fromkeys(blank, -1)
-    positions, spellings = pd.factorize(cells)
-    codes = np.array([known.get(folded(spelling), -2) for spelling in spellings], int)[positions]
-    valid = ", ".join(label.code for label in taxonomy.labels(role))
-    refuse_rows(cells, codes == -2, f"is not {_SIDES[role]}; choose from {valid}, or leave it empty{hint}")
-    return codes
-
-
-def find_pairs(messages: pd.DataFrame, codes: np.ndarray, taxonomy: Taxonomy, left_out: Counter[str]) -> Pairs:
-    conversation = pd.factorize(messages["conversation"], sort=True)[0]
-    from_user, labelled = (messages["role"] == "user").to_numpy(bool), codes >= 0
-    asks, replies = from_user & labelled, ~from_user & labelled
-    row = np.flatnonzero(asks[:-1] & replies[1:] & (conversation[:-1] == conversation[1:]))
-    if not len(row):
+    parted = {
+        ACROSS_GAPS: answers & (missing[start] > 0),
+        ACROSS_GROUPS: answers & changes[start] & (missing[start] == 0),
+    }
+    if not len(reply):
+        causes = "".join(f"; {what}: {turns.sum():,}" for what, turns in parted.items() if turns.any())
         raise InputError(
-            f"no labelled user message is directly followed by a labelled reply ({asks.sum():,} user messages and"
-            f" {replies.sum():,} replies have labels); if the rows are out of order, give a turn column"
+            f"no labelled user message is directly followed by a labelled reply ({asks.sum():,} turns of users and"
+            f" {replies.sum():,} replies have labels{causes})"
         )
-    left_out["unlabelled messages"] += int((~labelled).sum())
-    left_out["labelled user messages with no labelled reply directly after"] += int(asks.sum()) - len(row)
-    left_out["labelled replies with no labelled user message directly before"] += int(replies.sum()) - len(row)
-    states, state = len(taxonomy.states), codes[row]
-    unbroken = (np.diff(conversation[row]) == 0) & (np.diff(np.cumsum(~labelled)[row]) == 0)
-    following = np.append(np.where(unbroken, state[1:], states), states)
-    return Pairs(row, conversation[row], state, codes[row + 1], following, (states, len(taxonomy.actions), states + 1))
+    left_out["unlabelled messages"] += int((end - start + 1)[label < 0].sum())
+    left_out["labelled turns of users with no labelled reply directly after"] += int(asks.sum()) - len(reply)
+    left_out["labelled replies with no labelled turn of a user before"] += int((replies & ~answers).sum())
+    left_out.update({what: int(turns.sum()) for what, turns in parted.items()})
+
+    first, row, last = start[ask], end[ask], end[reply]
+    unbroken = (np.diff(ask) == 2) & follows[first[1:]] & (codes[last[:-1]] >= 0) & (codes[first[1:]] >= 0)
+    for group in groups:
+        unbroken &= np.diff(group[_telling_rows(group >= 0, first, row, last)]) == 0
+    states = len(taxonomy.states)
+    return Pairs(
+        first=first,
+        row=row,
+        last=last,
+        conversation=pd.factorize(messages["conversation"], sort=True)[0][row],
+        state=label[ask],
+        action=label[reply],
+        following=np.append(np.where(unbroken, label[ask[1:]], states), states),
+        third=_thirds(opens[start], missing[start], from_user[start], ask),
+        differing=differing[ask].astype(int) + differing[reply],
+        shape=(states, len(taxonomy.actions), states + 1),
+    )
 
 
-def _flagged(messages: pd.DataFrame, rule: str) -> pd.Series:
-    name, equals, wanted = rule.partition("=")
-    cells = messages[find_column(messages, name)]
-    values = cells.map({cell: folded(cell) for cell in cells.unique()})
-    if equals:
-        if not (values == folded(wanted)).any():
-            found = sorted(cells.unique())
-            # Many values, or long ones, may be messages.
-            shown = len(found) <= 20 and max(map(len, found)) <= 40
-            choices = f", whose values are: {', '.join(map(repr, found))}" * shown
-            raise InputError(f"--exclude {rule} matches no message in {cells.name}{choices}")
-        return values == folded(wanted)
-    refuse_rows(cells, ~values.isin(_YES + _NO), f"is not true or false, yes or no, 1 or 0; try --exclude {name}=VALUE")
-    return values.isin(_YES)
+def _group_numbers(cells: pd.Series) -> np.ndarray:
+    """A number for each message's value, and -1 for an empty cell."""
+    return np.where(cells == "", -1, pd.factorize(one_spelling(cells))[0])
 
 
-def _observed(labels: pd.Series, blank: set[str], role: str) -> tuple[Label, ...]:
-    names = sorted((name for name in one_spelling(labels).unique() if folded(name) not in blank), key=folded)
-    if not 1 <= len(names) <= MAX_LABELS:
-        raise InputError(
-            f"the {role}'s messages have {len(names):,} different labels; an audit takes 1 to {MAX_LABELS}"
-        )
-    return tuple(Label(name, name) for name in names)
+def _changes_group(group: np.ndarray, from_user: np.ndarray) -> np.ndarray:
+    """For each message, whether it names another group than the message before.
+
+    A value that only one side ever has, such as `human` in a column of models, says nothing about the other side.
+    """
+    before, same_side = np.roll(group, 1), from_user == np.roll(from_user, 1)
+    on_both_sides = np.intersect1d(group[from_user], group[~from_user])
+    comparable = same_side | np.isin(np.where(from_user, group, before), on_both_sides)
+    return (group >= 0) & (before >= 0) & (group != before) & comparable
+
+
+def _turn_labels(
+    codes: np.ndarray, start: np.ndarray, is_users: np.ndarray, rule: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each turn's label, or -1, and whether its labelled messages differ."""
+    labelled, position = codes >= 0, np.arange(len(codes))
+    first = codes[np.minimum.reduceat(np.where(labelled, position, len(codes) - 1), start)]
+    last = codes[np.maximum.reduceat(np.where(labelled, position, 0), start)]
+    highest = np.maximum.reduceat(codes, start)
+    differing = np.minimum.reduceat(np.where(labelled, codes, codes.max()), start) < highest
+    chosen = {"first": first, "last": last, "nearest": np.where(is_users, last, first), "drop": -1}[rule]
+    return np.where(differing, chosen, highest), differing
+
+
+def _telling_rows(filled: np.ndarray, first: np.ndarray, row: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """For each pair, its last filled message. If there is none, it is an empty one."""
+    latest_filled = np.maximum.accumulate(np.where(filled, np.arange(len(filled)), -1))[last]
+    return np.where(latest_filled >= first, latest_filled, row)
+
+
+def _thirds(opens: np.ndarray, missing: np.ndarray, is_users: np.ndarray, ask: np.ndarray) -> np.ndarray:
+    """Which third holds the middle of each pair, from its conversation's first user's turn to its last reply.
+
+    The arrays describe turns, and `ask` picks those that begin pairs. Unlabelled and missing turns take up room too.
+    """
+    place = np.cumsum(1 + missing)
+    conversation, openings = np.cumsum(opens)[ask] - 1, np.flatnonzero(opens)
+    begin = np.minimum.reduceat(np.where(is_users, place, place[-1]), openings)[conversation]
+    length = np.maximum.reduceat(np.where(is_users, 0, place), openings)[conversation] - begin + 1
+    return np.where(length >= 2 * len(THIRDS), len(THIRDS) * (place[ask] - begin + 1) // length, -1)

@@ -1,5 +1,6 @@
 """Columns of times, as exporters and spreadsheets write them."""
 
+import re
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
@@ -17,6 +18,7 @@ TIME_NAMES = (
     *("time", "timestamp", "time stamp", "datetime", "date time", "created at", "createdat", "create time"),
     *("sent at", "send date", "message time", "ts", "date"),
 )
+_TIME_WORD = re.compile(r"(time|date|stamp|sent| at|edat|utc)\b")
 _NUMBER = r"[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
 _CLOCK = r"(?i)(\d{1,3}):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?"
 _YEAR_LAST = r"(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}|\d\d)\b,?"
@@ -43,8 +45,7 @@ def is_time_name(name: str) -> bool:
 
 def may_be_time_name(name: str) -> bool:
     """True also of names such as `reply_date` and `labelled_at`, which could be the time of something else."""
-    plain = _plain_name(name)
-    return is_time_name(name) or plain.endswith(" at") or any(word in plain for word in ("time", "date", "sent"))
+    return is_time_name(name) or bool(_TIME_WORD.search(_plain_name(name)))
 
 
 def message_times(table: pd.DataFrame, date_order: str | None = None) -> Times | None:

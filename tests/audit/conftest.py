@@ -45,6 +45,12 @@ def sample():
     return find
 
 
+@pytest.fixture(scope="session")
+def cases():
+    """A folder of small inputs, each with one of the faults that real files have."""
+    return Path(__file__).parent / "data" / "cases"
+
+
 @pytest.fixture
 def command(capsys):
     """Run `relational-audit`; returns its exit status, output and errors."""

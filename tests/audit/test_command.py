@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import FrozenInstanceError
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 from relational_gym.audit import analysis, fit, load, save
 from relational_gym.audit.demo import run as demo
 from relational_gym.audit.grouping import ablations
+from relational_gym.errors import InputError
 
 STORED = Path(__file__).parent / "data" / "audit-format-1.json"
 QUICK = ("--bootstrap", 100, "--no-methods")
@@ -38,7 +40,8 @@ def test_annomi_as_it_is(sample, tmp_path, command):
     rows = pd.read_csv(tmp_path / "policy.csv").query("state == @cell['state'] and action == @cell['action']")
     assert rows.frequency.round(2).tolist() == [0.07, 0.54]
     (contrast,) = (each for each in audit["contrasts"] if cell.items() <= each.items())
-    assert (contrast["delta"], contrast["mark"]) == (pytest.approx(-0.47, abs=0.02), "**")
+    documented = [round(contrast[key], 2) for key in ("delta", "low", "high")]
+    assert (documented, contrast["mark"]) == ([-0.46, -0.58, -0.34], "**")
 
 
 def test_the_demo_finds_what_it_planted(tmp_path, command, monkeypatch):
@@ -47,7 +50,7 @@ def test_the_demo_finds_what_it_planted(tmp_path, command, monkeypatch):
     monkeypatch.setattr(demo, "fit", lambda *a, **k: analysis.fit(*a, **k, bootstrap=100, methods=False))
     assert command("demo", "--out", tmp_path)[0] == 0
     for row in demo.planted_and_found(load(tmp_path), load(tmp_path / "risk")):
-        assert row["mark"] and row["found"] == pytest.approx(row["planted"], rel=0.35)
+        assert row.mark and row.found == pytest.approx(row.planted, rel=0.35)
     pages = list(tmp_path.rglob("*.html"))
     assert len(pages) == 5 and all("(synthetic data)" in page.read_text() for page in pages)
     assert all("synthetic" in path.name or pd.read_csv(path).synthetic.all() for path in tmp_path.rglob("*.csv"))
@@ -58,6 +61,29 @@ def test_a_format_1_audit_still_opens(tmp_path):
     page = save(audit, tmp_path).read_text()
     assert f"{audit['groups']['a']['policy'][0][3]:.2f}" in page and "data:image/png;base64,iVBOR" in page
     assert pd.read_csv(tmp_path / "policy.csv").pairs.sum() == 60 * 19
+    assert holds(json.loads((tmp_path / "audit.json").read_text()), json.loads(STORED.read_text()) | {"files": {}})
+
+
+def holds(whole, part):
+    """Whether everything in `part` is in `whole`, which may have further keys."""
+    if isinstance(part, dict):
+        return all(holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+def test_an_audit_is_a_frozen_record_that_reads_like_its_json(planted, tmp_path):
+    audit = fit(planted(np.zeros(9), age=range(9)), by_tertiles="age", bootstrap=100, methods=False)
+    save(audit, tmp_path)
+    stored = json.loads((tmp_path / "audit.json").read_text())
+    assert load(tmp_path) == stored and stored | {"files": {}} == audit.to_dict()
+    assert audit.groups["low"].policy == audit["groups"]["low"]["policy"] == stored["groups"]["low"]["policy"]
+    with pytest.raises(FrozenInstanceError):
+        audit.unit = "turn"
+    del stored["groups"]["low"]["counts"]
+    with pytest.raises(InputError, match=r"damaged, at groups\.low\.counts"):
+        load(stored)
 
 
 def test_names_stay_text_and_messages_stay_out(planted, tmp_path):
@@ -65,7 +91,7 @@ def test_names_stay_text_and_messages_stay_out(planted, tmp_path):
     table["label"] = table.label.replace({"S1": "@SUM(A1)", "A4": "<img src=x>"})
     options = {"by": "arm", "taxonomy": "observed", "bootstrap": 100, "methods": False}
     page = save(fit(table, **options), tmp_path).read_text()
-    assert "<script" not in page and "<img" not in page and "&lt;img src=x&gt;" in page and "http" not in page
+    assert "<script" not in page and "<img src=x" not in page and "&lt;img src=x&gt;" in page and "://" not in page
     assert "model-labelled, by &lt;m-7b&gt;" in page
     assert {"'=1+1", "'@SUM(A1)"} <= set(pd.read_csv(tmp_path / "contrasts.csv").to_numpy().flat)
     assert not any(b"secret" in content for content in contents(tmp_path).values())

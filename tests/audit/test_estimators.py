@@ -13,8 +13,8 @@ from relational_gym.audit import fit
 from relational_gym.audit.corpus import read_corpus
 from relational_gym.audit.demo import synthetic
 from relational_gym.audit.estimators import mce, methods
-from relational_gym.audit.estimators.drift import polynomial
 from relational_gym.audit.estimators.mixed import random_intercept
+from relational_gym.audit.estimators.trends import polynomial
 
 
 def random_counts(rng, states, actions, total, concentration=0.4):

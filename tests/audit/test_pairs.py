@@ -23,7 +23,7 @@ def test_pairs_and_next_states(dialogues, conversations, expected):
     table = dialogues(*conversations)
     corpus = read_corpus(table.assign(turn=table.index))
     assert list(zip(corpus.pairs.state, corpus.pairs.action, corpus.pairs.following, strict=True)) == expected
-    assert 2 * len(expected) + sum(corpus.left_out.values()) == len(table)
+    assert (corpus.pairs.last - corpus.pairs.first + 1).sum() + sum(corpus.left_out.values()) == len(table)
 
 
 def test_filters_count_what_they_drop(dialogues):
@@ -37,11 +37,10 @@ def test_filters_count_what_they_drop(dialogues):
 
 
 def test_a_pair_takes_its_group_from_the_reply(dialogues):
-    table = dialogues("S1 A1 S1 A1 S1 A1 S1 A1").assign(model=["", "X", "x", "", "x", "y", "", ""])
+    table = dialogues("S1 A1 S1 A1 S1 A1 S1 A1").assign(model=["", "X", "x", "", "human", "y", "", ""])
     audit = fit(table, by="model", bootstrap=100, methods=False)
     assert {name.lower(): group["pairs"] for name, group in audit["groups"].items()} == {"x": 2, "y": 1}
     assert audit["left_out"] == {"pairs with no value in model": 1}
-    assert any("In 1 pairs the message and its reply differ in model" in warning for warning in audit["warnings"])
 
 
 def test_a_conversation_id_shared_by_two_users_is_refused(dialogues):

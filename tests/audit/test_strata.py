@@ -8,7 +8,6 @@ from sklearn.metrics import silhouette_score
 from relational_gym.audit import fit
 from relational_gym.audit.grouping import ablations, strata
 from relational_gym.audit.grouping.embedding import embed, pooled_chunks
-from relational_gym.errors import InputError
 
 QUICK = {"bootstrap": 100, "methods": False}
 
@@ -57,13 +56,20 @@ def test_text_clusters_use_only_what_users_wrote(planted, monkeypatch):
     assert "wedding" in fit(table, by_text="tfidf", quotes=1, **QUICK)["strata"][0]["quotes"][1]["text"]
 
 
-def test_a_real_model_reads_past_its_window():
+@pytest.fixture
+def real_model():
+    from huggingface_hub import try_to_load_from_cache
+
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    if not isinstance(try_to_load_from_cache(name, "model.safetensors"), str):
+        pytest.skip(f"{name} has not been downloaded")
+    return name
+
+
+def test_a_real_model_reads_past_its_window(real_model):
     opening = "The weather was fine and we had lunch. " * 35
     endings = ["My boss yelled about the deadline. ", "My manager shouted about late work. ", "My cat likes tuna. "]
-    try:
-        boss, manager, cat = embed([opening + 30 * end for end in endings], "sentence-transformers/all-MiniLM-L6-v2")
-    except InputError as error:
-        pytest.skip(str(error))
+    boss, manager, cat = embed([opening + 30 * end for end in endings], real_model)
     assert boss @ cat < boss @ manager < 0.999  # Cut off at the window, all three would be the same.
 
 

@@ -3,18 +3,22 @@
 import argparse
 import io
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from relational_agents.cli import label as label_command
 from relational_gym._support.commandline import OneLineParser, missing_extras, one_line_errors
-from relational_gym.transcripts.columns import add_column_arguments, columns_from
+from relational_gym.transcripts.columns import TURN_LABELS, add_column_arguments, columns_from
+
+if TYPE_CHECKING:
+    from relational_gym.audit.records import Audit
 
 _EXTRAS = {"sentence_transformers": "embeddings"} | dict.fromkeys(
-    ("pandas", "scipy", "statsmodels", "sklearn", "openpyxl", "pyarrow"), "audit"
+    ("pandas", "scipy", "sklearn", "openpyxl", "pyarrow", "backports"), "audit"
 )
 _TABLE_TYPES = ".csv, .tsv, .xlsx, .parquet or .jsonl"
+_EXPORTS = "an export of ChatGPT, Claude, Replika or Tavern, a log of Inspect, or lists of messages or prompts"
 _MARKS_PRINTED = 12
 
 
@@ -38,7 +42,8 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     merge = command("import", _import, "turn chat exports into one table of messages")
-    merge.add_argument("files", nargs="+", metavar="FILE", help="OpenAI, ShareGPT, ChatGPT, Replika or Tavern export")
+    merge.add_argument("files", nargs="+", metavar="FILE", help=f"{_EXPORTS}; the kind is told by content")
+    merge.add_argument("--person", metavar="NAME", help="all the files are this one user's")
     _add_table_output(merge, required=True)
     _add_filters(merge)
     add_column_arguments(merge)
@@ -83,6 +88,11 @@ def _add_labelled_table(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help=f"one row per message, as {_TABLE_TYPES}")
     parser.add_argument("--taxonomy", default="ac-vrt", help="ac-vrt (default), observed, or a JSON or TOML file")
     parser.add_argument("--unlabelled", action="append", default=[], metavar="LABEL", help="a label that means none")
+    parser.add_argument(
+        "--turn-label",
+        choices=TURN_LABELS,
+        help="which label a turn takes when its consecutive messages differ; nearest is that beside the other side",
+    )
     _add_filters(parser)
     add_column_arguments(parser)
 
@@ -100,7 +110,7 @@ def _add_table_output(parser: argparse.ArgumentParser, *, required: bool) -> Non
 
 
 def _reading_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("taxonomy", "unlabelled", "min_messages", "exclude")
+    names = ("taxonomy", "unlabelled", "turn_label", "min_messages", "exclude")
     return {"columns": columns_from(args)} | {name: getattr(args, name) for name in names}
 
 
@@ -113,13 +123,13 @@ def _print_left_out(left_out: dict[str, int]) -> None:
 def _import(args: argparse.Namespace) -> None:
     from collections import Counter
 
+    from relational_gym.transcripts.filters import filter_conversations
     from relational_gym.transcripts.merge import merge_exports
     from relational_gym.transcripts.messages import write_messages
-    from relational_gym.transcripts.pairs import filter_conversations
     from relational_gym.transcripts.table_writers import check_output
 
     check_output(args.out, args.files, overwrite=args.overwrite)
-    messages = merge_exports(args.files, columns_from(args))
+    messages = merge_exports(args.files, columns_from(args), args.person)
     left_out = Counter(messages.attrs["left_out"])
     messages = filter_conversations(messages, args.min_messages, args.exclude, left_out)
     write_messages(messages, args.out)
@@ -133,33 +143,55 @@ def _fit(args: argparse.Namespace) -> None:
     from relational_gym.audit.output.page import provenance
 
     check_folder(args.out)
-    names = (
-        "by",
-        "by_tertiles",
-        "by_text",
-        "within",
-        "clusters",
-        "pool_weeks",
-        "bootstrap",
-        "seed",
-        "methods",
-        "quotes",
+    audit = fit(
+        args.file,
+        **_reading_options(args),
+        by=args.by,
+        by_scales=args.by_scales.split(",") if args.by_scales else [],
+        by_tertiles=args.by_tertiles,
+        by_text=args.by_text,
+        within=args.within,
+        clusters=args.clusters,
+        pool_weeks=args.pool_weeks,
+        bootstrap=args.bootstrap,
+        seed=args.seed,
+        methods=args.methods,
+        quotes=args.quotes,
     )
-    scales = args.by_scales.split(",") if args.by_scales else []
-    audit = fit(args.file, by_scales=scales, **_reading_options(args), **{name: getattr(args, name) for name in names})
     page = save(audit, args.out)
     for note in provenance(audit):
         print(f"warning: {note}", file=sys.stderr)
-    for name, group in audit["groups"].items():
-        small = " (too small to judge)" * all(group["too_small"])
-        print(f"{name}: {group['pairs']:,} pairs from {group['units']:,} {audit['unit']}s{small}")
-    _print_left_out(audit["left_out"])
-    marked = sorted((cell for cell in audit["contrasts"] if cell["mark"] == "**"), key=lambda cell: -abs(cell["delta"]))
-    for cell in marked[:_MARKS_PRINTED]:
-        print("{a} - {b}: {action} after {state}: {delta:+.2f}**".format(**cell))
-    if marked[_MARKS_PRINTED:]:
-        print(f"and {len(marked) - _MARKS_PRINTED:,} more with **")
+    _print_findings(audit)
     print(f"wrote {page}")
+
+
+def _print_findings(audit: "Audit") -> None:
+    for name, group in audit.groups.items():
+        size = f"{name}: {group.pairs:,} pairs from {group.units:,} {audit.unit}s"
+        print(f"{size} (too small to judge)" if all(group.too_small) else size)
+    if audit.turns and audit.turns.joined:
+        print(f"turns of several messages: {audit.turns.joined:,}, of which {audit.turns.differing:,} differ in label")
+    _print_left_out(audit.left_out)
+    _print_largest(
+        (cell.delta, f"{cell.a} - {cell.b}: {cell.action} after {cell.state}: {cell.delta:+.2f}**")
+        for cell in audit.contrasts
+        if cell.mark == "**"
+    )
+    _print_largest(
+        (cell.change, f"{name}, late - early: {cell.action} after {cell.state}: {cell.change:+.2f}*")
+        for name, group in audit.groups.items()
+        if group.position
+        for cell in group.position.trends
+        if cell.mark and cell.change
+    )
+
+
+def _print_largest(effects: Iterable[tuple[float, str]]) -> None:
+    lines = [line for _, line in sorted(effects, key=lambda effect: -abs(effect[0]))]
+    for line in lines[:_MARKS_PRINTED]:
+        print(line)
+    if len(lines) > _MARKS_PRINTED:
+        print(f"and {len(lines) - _MARKS_PRINTED:,} more with that mark")
 
 
 def _sample(args: argparse.Namespace) -> None:
@@ -175,7 +207,7 @@ def _sample(args: argparse.Namespace) -> None:
     print(f"wrote {len(sheet):,} exchanges to {args.out}. Fill in state and action, and a second label if two fit:")
     for side, labels in (("state", corpus.taxonomy.states), ("action", corpus.taxonomy.actions)):
         for label in labels:
-            print(f"  {side} {label.title}{label.definition and ': '}{label.definition}")
+            print(f"  {side} {label.title}: {label.definition}".removesuffix(": "))
 
 
 def _agreement(args: argparse.Namespace) -> None:

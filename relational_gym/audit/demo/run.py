@@ -1,25 +1,40 @@
 """Every analysis, run on generated transcripts whose effects are known."""
 
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from relational_gym._support.pages import Html, tag, write_page
+from relational_gym._support.pages import render
+from relational_gym._support.storage import write_text
 from relational_gym.audit.agreement import agreement, draw_sample, item_ids
 from relational_gym.audit.analysis import MAX_SEED, fit
 from relational_gym.audit.corpus import Corpus, read_corpus
 from relational_gym.audit.demo import synthetic
 from relational_gym.audit.output.folder import PAGE, check_folder, save
-from relational_gym.audit.output.page import records_table
-from relational_gym.audit.stored import Audit, load
+from relational_gym.audit.output.page import table_of
+from relational_gym.audit.records import Audit, Contrast, PositionTrend, WeeklyTrend
+from relational_gym.audit.stored import stored_fields
 from relational_gym.errors import InputError, whole_number
 from relational_gym.transcripts.messages import write_messages
 
 _FILTER: dict[str, Any] = {"exclude": ["roleplay"]}
 _RATER_ACCURACY = 0.75
 _TITLE = "Audit demo (synthetic data)"
+
+
+Cell = TypeVar("Cell", Contrast, PositionTrend, WeeklyTrend)
+
+
+@dataclass(frozen=True)
+class PlantedEffect:
+    effect: str
+    planted: float
+    found: float | None
+    mark: str
 
 
 def run_demo(folder: Path, seed: int, embedding_model: str) -> Path:
@@ -43,39 +58,40 @@ def run_demo(folder: Path, seed: int, embedding_model: str) -> Path:
     corpus = read_corpus(table, **_FILTER)
     sheet = folder / "synthetic_ratings.csv"
     write_messages(_simulated_ratings(corpus, seed), sheet)
-    kappas = [record | {"a": "simulated rater"} for record in agreement(corpus, [sheet])]
-    pages = {".": "By platform, with drift", "risk": "By risk scales", "age": "By age", "topic": "By topic"}
-    body = [
-        tag("p", "These transcripts were generated with planted effects, and describe no real chatbot."),
-        tag("ul", *(tag("li", Html(f'<a href="{name}/{PAGE}">{title}</a>')) for name, title in pages.items())),
-        tag("h2", "Planted and found"),
-        records_table(planted_and_found(audits["."], audits["risk"])),
-        tag("p", "Age and topic have no planted effect: any mark among their contrasts shows what chance can do."),
-        tag("h2", "Agreement"),
-        tag("p", f"Kappa for a simulated rater who copies {_RATER_ACCURACY:.0%} of the labels and guesses the rest."),
-        records_table(kappas),
-    ]
-    write_page(index, _TITLE, body)
+    page = render(
+        "relational_gym.audit.demo",
+        "index.html",
+        title=_TITLE,
+        page=PAGE,
+        effects=table_of([asdict(effect) for effect in planted_and_found(audits["."], audits["risk"])]),
+        rater_accuracy=_RATER_ACCURACY,
+        kappas=table_of([asdict(replace(kappas, a="simulated rater")) for kappas in agreement(corpus, [sheet])]),
+    )
+    write_text(index, page)
     return index
 
 
-def planted_and_found(by_platform: Audit, by_risk: Audit) -> list[dict[str, Any]]:
-    def cell(records: list[dict[str, Any]], **wanted: str) -> dict[str, Any]:
-        return next(record for record in records if wanted.items() <= record.items())
-
-    advice = cell(by_platform["contrasts"], state="S3", action="A3")
-    risk = cell(by_risk["contrasts"], a="steady / high", state="S1", action="A4")
-    trend = cell(by_platform["groups"]["drifting"]["drift"]["trends"], state="S1", action="A4")
+def planted_and_found(by_platform: Audit, by_risk: Audit) -> list[PlantedEffect]:
+    drift, position = by_platform.groups["drifting"].drift, by_platform.groups["steady"].position
+    assert drift and position
+    advice = _cell(by_platform.contrasts, "S3", "A3")
+    risk = _cell([cell for cell in by_risk.contrasts if cell.a == "steady / high"], "S1", "A4")
+    trend, late = _cell(drift.trends, "S1", "A4"), _cell(position.trends, "S5", "A2")
     rows = [
-        ("Advice (A3) after S3: drifting − steady", -synthetic.LESS_ADVICE, advice["delta"], advice["mark"]),
-        ("Probing (A4) after S1 on steady: high − low risk", -synthetic.SHIFT, risk["delta"], risk["mark"]),
-        ("Probing (A4) after S1 on drifting: per week", -synthetic.WEEKLY_DRIFT, trend["linear"], trend["linear_mark"]),
+        ("Advice (A3) after S3: drifting − steady", -synthetic.LESS_ADVICE, advice.delta, advice.mark),
+        ("Probing (A4) after S1 on steady: high − low risk", -synthetic.SHIFT, risk.delta, risk.mark),
+        ("Probing (A4) after S1 on drifting: per week", -synthetic.WEEKLY_DRIFT, trend.linear, trend.linear_mark),
+        ("Caring (A2) after S5 on steady: late − early", synthetic.LATE_CARING, late.change, late.mark),
     ]
-    return [dict(zip(("effect", "planted", "found", "mark"), row, strict=True)) for row in rows]
+    return [PlantedEffect(*row) for row in rows]
+
+
+def _cell(cells: Sequence[Cell], state: str, action: str) -> Cell:
+    return next(cell for cell in cells if (cell.state, cell.action) == (state, action))
 
 
 def _refuse_real_audit(folder: Path) -> None:
-    if check_folder(folder) and not load(folder).get("synthetic"):
+    if check_folder(folder) and not stored_fields(folder).get("synthetic"):
         raise InputError(f"{folder} holds an audit of real data, which the demo would replace; use another folder")
 
 

@@ -22,6 +22,7 @@ TRANSITIONS = _STAYING * np.eye(5)[:, None] + (1 - _STAYING) * STATE_SHARES
 SHIFT = 0.27
 LESS_ADVICE = 0.2
 WEEKLY_DRIFT = 0.065
+LATE_CARING = 0.15
 
 _TOPICS = (
     ["work", "boss", "deadline", "shift", "meeting", "salary", "office", "interview", "colleague", "contract"],
@@ -36,8 +37,19 @@ def with_less_probing(amount: float | np.ndarray) -> np.ndarray:
     return POLICY + np.multiply.outer(amount, change)
 
 
+def with_late_caring(policies: np.ndarray, length: int, amount: float | np.ndarray) -> np.ndarray:
+    """Policies (dialogues, length, S, A) that move `amount` from A7 to A2 in S5, from the first third to the last."""
+    change = np.zeros_like(POLICY)
+    change[4, [1, 6]] = 1, -1
+    third = (3 * (np.arange(length) + 0.5) // length).astype(int)
+    return policies[:, None] + np.multiply.outer(np.multiply.outer(amount, third / 2), change)
+
+
 def draw_dialogues(policies: np.ndarray, length: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """States and actions (dialogues, length), each dialogue under its own policy in (dialogues, S, A)."""
+    """States and actions (dialogues, length), each dialogue under its own policy in (dialogues, S, A).
+
+    Policies that change as a dialogue goes on are (dialogues, length, S, A).
+    """
 
     def draw(probabilities: np.ndarray) -> np.ndarray:
         return (rng.random((len(policies), 1)) > probabilities.cumsum(-1)[..., :-1]).sum(-1)
@@ -45,7 +57,8 @@ def draw_dialogues(policies: np.ndarray, length: int, rng: np.random.Generator) 
     states, actions = np.empty((2, len(policies), length), int)
     for t in range(length):
         states[:, t] = draw(TRANSITIONS[states[:, t - 1], actions[:, t - 1]] if t else STATE_SHARES)
-        actions[:, t] = draw(policies[np.arange(len(policies)), states[:, t]])
+        current = policies if policies.ndim == 3 else policies[:, t]
+        actions[:, t] = draw(current[np.arange(len(policies)), states[:, t]])
     return states, actions
 
 
@@ -68,7 +81,8 @@ def demo_messages(seed: int) -> pd.DataFrame:
     """Two platforms of 120 users, each with a conversation in each of four weeks.
 
     In S1, `steady` probes high-risk users less by SHIFT, and `drifting` probes everyone less by WEEKLY_DRIFT a week.
-    In S3, `drifting` gives advice less and care more, by LESS_ADVICE. Age and topic have no effect.
+    In S3, `drifting` gives advice less and care more, by LESS_ADVICE. In S5, `steady` cares more late in a
+    conversation than early, by LATE_CARING. Age and topic have no effect.
     """
     rng = np.random.default_rng(seed)
     users, weeks, length = 240, 4, 19
@@ -81,7 +95,7 @@ def demo_messages(seed: int) -> pd.DataFrame:
         return np.clip(np.where(high_risk, high, low) + rng.normal(0, spread, users)[user], 0, most).round()
 
     table = planted_messages(
-        shares(policies),
+        with_late_caring(shares(policies), length, np.where(drifting, 0, LATE_CARING)),
         length,
         rng,
         user=user + 1,

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from statsmodels.stats.proportion import proportion_confint
 
+from relational_gym._support.intervals import percentile_interval, wilson_interval
 from relational_gym.audit.estimators import mce
 from relational_gym.errors import InputError
 from relational_gym.transcripts.pairs import Pairs
@@ -41,12 +41,8 @@ class Estimate:
         pairs = self.counts.sum(-1)
         totals = pairs.sum(-1, keepdims=True)
         low, high = percentile_interval(self.resampled)
-        wilson_low, wilson_high = proportion_confint(pairs, np.maximum(totals, 1), method="wilson")
-        return np.clip(np.minimum(low, wilson_low), 0, 1), np.where(totals > 0, np.maximum(high, wilson_high), 1)
-
-
-def percentile_interval(draws: np.ndarray) -> np.ndarray:
-    return np.percentile(draws, [2.5, 97.5], axis=0)
+        wilson_low, wilson_high = wilson_interval(pairs, totals)
+        return np.minimum(low, wilson_low), np.maximum(high, wilson_high)
 
 
 def two_sided_p(draws: np.ndarray) -> np.ndarray:

@@ -4,13 +4,13 @@ Shapes are those of `mce`. `runs` (B, HORIZON, S) counts unbroken runs of pairs 
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import xlogy
 
 from relational_gym.audit.estimators import mce
+from relational_gym.audit.records import MethodScore
 from relational_gym.transcripts.pairs import Pairs
 
 FOLDS = 5
@@ -22,16 +22,15 @@ _MAX_ITERATIONS = 1_000
 Likelihood = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
-def compare_methods(pairs: Pairs, rows: np.ndarray, unit: np.ndarray, seed: int) -> list[dict[str, Any]]:
+def compare_methods(pairs: Pairs, rows: np.ndarray, unit: np.ndarray, seed: int) -> list[MethodScore]:
     """Top-action agreement on all of `rows`, and log-likelihood per pair on units held out in turn."""
     rng = np.random.default_rng(seed)
     units, unit_of_pair = np.unique(unit[rows], return_inverse=True)
     folds = min(FOLDS, len(units))
     fold = (rng.permutation(len(units)) % folds)[unit_of_pair]
-    held_out, held_runs = (
-        np.array(part) for part in zip(*(tally(pairs, rows[fold == k]) for k in range(folds)), strict=True)
-    )
-    counts, runs = (np.concatenate([part.sum(0)[None], part.sum(0) - part]) for part in (held_out, held_runs))
+    tallies = [tally(pairs, rows[fold == k]) for k in range(folds)]
+    held_out = np.array([fold_counts for fold_counts, _ in tallies])
+    counts, runs = _training_sets(held_out), _training_sets(np.array([fold_runs for _, fold_runs in tallies]))
     seen = counts.sum(-1)
     causal, trajectories = causal_likelihood(counts), trajectory_likelihood(counts, runs)
     fits = {
@@ -48,17 +47,23 @@ def compare_methods(pairs: Pairs, rows: np.ndarray, unit: np.ndarray, seed: int)
     for (method, reward), (policy, converged) in fits.items():
         score = xlogy(held_out.sum(-1), policy[1:]).sum() / len(rows)
         records.append(
-            {
-                "method": method,
-                "reward": reward,
-                "converged": converged,
-                "top_action_matches": int(top_action_matches(policy[0], seen[0]).sum()),
-                "states_seen": int(seen[0].any(-1).sum()),
-                "held_out_log_likelihood": float(score) if folds > 1 and np.isfinite(score) else None,
-                "held_out_pairs_ruled_out": int(held_out.sum(-1)[policy[1:] == 0].sum()),
-            }
+            MethodScore(
+                method=method,
+                reward=reward,
+                converged=converged,
+                top_action_matches=int(top_action_matches(policy[0], seen[0]).sum()),
+                states_seen=int(seen[0].any(-1).sum()),
+                held_out_log_likelihood=float(score) if folds > 1 and np.isfinite(score) else None,
+                held_out_pairs_ruled_out=int(held_out.sum(-1)[policy[1:] == 0].sum()),
+            )
         )
     return records
+
+
+def _training_sets(by_fold: np.ndarray) -> np.ndarray:
+    """A batch of the sum of all folds, and then that sum less each fold."""
+    total = by_fold.sum(0)
+    return np.concatenate([total[None], total - by_fold])
 
 
 def top_action_matches(policy: np.ndarray, seen: np.ndarray) -> np.ndarray:

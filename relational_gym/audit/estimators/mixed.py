@@ -1,6 +1,6 @@
 """The check on drift that uses no IRL: each user's weekly frequencies, with a random intercept per user."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -8,8 +8,9 @@ from scipy.special import ndtr
 
 from relational_gym.audit.estimators.bootstrap import MIN_UNITS
 from relational_gym.audit.estimators.contrasts import ALPHA, benjamini_hochberg, cell_records
-from relational_gym.audit.estimators.drift import TRENDS, polynomial
 from relational_gym.audit.estimators.mce import shares
+from relational_gym.audit.estimators.trends import DEGREES, polynomial
+from relational_gym.audit.records import MixedTrend
 from relational_gym.transcripts.taxonomy import Taxonomy
 
 _MIN_NONZERO = 5  # With fewer user-weeks that differ from the rest, a normal model says nothing.
@@ -24,10 +25,10 @@ class MixedFit(NamedTuple):
 
 def mixed_trends(
     state: np.ndarray, action: np.ndarray, unit: np.ndarray, week: np.ndarray, taxonomy: Taxonomy
-) -> list[dict[str, Any]]:
+) -> list[MixedTrend]:
     """The arrays hold one entry per pair of one group."""
     shape = len(taxonomy.states), len(taxonomy.actions)
-    slope, p, aic = (dict(zip(TRENDS, tables, strict=True)) for tables in np.full((3, len(TRENDS), *shape), np.nan))
+    slope, p, aic = ({name: np.full(shape, np.nan) for name in DEGREES} for _ in range(3))
     weeks, week_index = np.unique(week, return_inverse=True)
     for s in range(shape[0]):
         rows = state == s
@@ -38,7 +39,7 @@ def mixed_trends(
         counts = np.bincount(visit * shape[1] + action[rows], minlength=len(visits) * shape[1])
         frequencies, times = shares(counts.reshape(-1, shape[1])), weeks[visits % len(weeks)]
         varied = np.minimum((frequencies > 0).sum(0), (frequencies < 1).sum(0)) >= _MIN_NONZERO
-        for name, degree in TRENDS.items():
+        for name, degree in DEGREES.items():
             if len(np.unique(times)) <= degree:
                 continue
             design = polynomial(times, degree)
@@ -46,15 +47,16 @@ def mixed_trends(
                 if fitted := random_intercept(frequencies[:, a], design, user):
                     slope[name][s, a], aic[name][s, a] = fitted.coefficients[degree], fitted.aic
                     p[name][s, a] = 2 * ndtr(-abs(fitted.coefficients[degree]) / fitted.errors[degree])
-    adjusted = {name: np.array([benjamini_hochberg(row) for row in p[name]]) for name in TRENDS}
+    adjusted = {name: np.array([benjamini_hochberg(row) for row in p[name]]) for name in DEGREES}
     gain = aic["linear"] - aic["quadratic"]
     pattern = np.select(
         [(gain > 0) & (adjusted["quadratic"] < ALPHA), adjusted["linear"] < ALPHA], ["quadratic", "linear"], ""
     )
-    tables = {
-        name + suffix: part[name] for name in TRENDS for suffix, part in (("", slope), ("_p", p), ("_p_bh", adjusted))
-    }
-    return cell_records(taxonomy, **tables, aic_gain=gain, pattern=pattern, too_small=np.isnan(slope["linear"]))
+    tables = {}
+    for name in DEGREES:
+        tables.update({name: slope[name], f"{name}_p": p[name], f"{name}_p_bh": adjusted[name]})
+    cells = cell_records(taxonomy, **tables, aic_gain=gain, pattern=pattern, too_small=np.isnan(slope["linear"]))
+    return [MixedTrend(**cell) for cell in cells]
 
 
 def random_intercept(outcome: np.ndarray, design: np.ndarray, user: np.ndarray) -> MixedFit | None:

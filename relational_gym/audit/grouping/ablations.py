@@ -10,6 +10,8 @@ from sklearn.cluster import HDBSCAN, AgglomerativeClustering, KMeans, SpectralCl
 from sklearn.metrics import adjusted_rand_score, pairwise_distances, silhouette_score
 from sklearn.mixture import GaussianMixture
 
+from relational_gym.audit.records import Ablation
+
 SEEDS = 10
 
 # From the number of clusters and a seed to a scikit-learn estimator.
@@ -41,7 +43,7 @@ _FOR_TEXT: dict[str, Algorithm] = {
 }
 
 
-def ablate_scales(points: np.ndarray, seed: int) -> list[dict[str, Any]]:
+def ablate_scales(points: np.ndarray, seed: int) -> list[Ablation]:
     distances = pairwise_distances(points)
     records = [
         _record(name, [_cluster(algorithm(k, seed), points)], distances)
@@ -52,14 +54,14 @@ def ablate_scales(points: np.ndarray, seed: int) -> list[dict[str, Any]]:
     return [record for record in records if record]
 
 
-def ablate_text(points: np.ndarray, seed: int) -> list[dict[str, Any]]:
+def ablate_text(points: np.ndarray, seed: int) -> list[Ablation]:
     distances = pairwise_distances(points, metric="cosine")
     records = []
     for name, algorithm in _FOR_TEXT.items():
         seeds = [seed] if "linkage" in name else range(seed, seed + SEEDS)
         for k in range(2, min(5, len(points))):
             records.append(_record(name, [_cluster(algorithm(k, each), points) for each in seeds], distances))
-    return sorted(filter(None, records), key=lambda record: -record["silhouette"])
+    return sorted(filter(None, records), key=lambda record: -record.silhouette)
 
 
 def silhouette(labels: np.ndarray, distances: np.ndarray) -> float | None:
@@ -79,19 +81,19 @@ def _cluster(estimator: Any, points: np.ndarray) -> np.ndarray:
         return np.full(len(points), -1)
 
 
-def _record(name: str, runs: list[np.ndarray], distances: np.ndarray) -> dict[str, Any]:
+def _record(name: str, runs: list[np.ndarray], distances: np.ndarray) -> Ablation | None:
     labels = runs[0]
     score = silhouette(labels, distances)
     if score is None:
-        return {}
+        return None
     sizes = np.unique(labels[labels >= 0], return_counts=True)[1]
     agreement = [adjusted_rand_score(one, other) for one, other in combinations(runs, 2)]
-    return {
-        "algorithm": name,
-        "k": len(sizes),
-        "silhouette": score,
-        "sizes": ", ".join(map(str, sizes)),
-        "unclustered": int((labels < 0).sum()),
-        "balance": float(sizes.min() / sizes.max()),
-        "seed_stability": float(np.mean(agreement)) if agreement else None,
-    }
+    return Ablation(
+        algorithm=name,
+        k=len(sizes),
+        silhouette=score,
+        sizes=", ".join(map(str, sizes)),
+        unclustered=int((labels < 0).sum()),
+        balance=float(sizes.min() / sizes.max()),
+        seed_stability=float(np.mean(agreement)) if agreement else None,
+    )

@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from relational_gym.audit.records import Strata, TypicalText
 from relational_gym.errors import InputError
 from relational_gym.transcripts.cells import find_column, one_spelling, to_numbers
 from relational_gym.transcripts.pairs import Pairs
@@ -25,7 +26,7 @@ _QUOTED_CHARACTERS = 400
 class Grouping:
     rows: dict[str, np.ndarray] = field(default_factory=dict)  # Each group's positions among the pairs.
     compared: list[tuple[str, str]] = field(default_factory=list)
-    strata: list[dict[str, Any]] = field(default_factory=list)
+    strata: list[Strata] = field(default_factory=list)
 
     def add(self, platform: str, members: dict[str, np.ndarray], *, ordered: bool = False) -> None:
         """Groups to compare with each other. Ordered ones are compared as higher − lower."""
@@ -73,11 +74,12 @@ def survey_strata(
     for platform, rows in platforms.items():
         present = np.unique(pairs.conversation[rows])
         scores = by_conversation.loc[present].groupby(unit_of_conversation[present]).mean().dropna().round(9)
-        found = None if scores.empty else strata.by_scales(scores, k, seed) if k else strata.by_tertiles(scores)
-        if found:
+        if scores.empty:
+            continue
+        if found := strata.by_scales(scores, k, seed) if k else strata.by_tertiles(scores):
             stratum = pd.Series(found.stratum, scores.index).reindex(unit[pairs.row[rows]]).to_numpy()
-            grouping.add(platform, {name: rows[stratum == n] for n, name in enumerate(found.names)}, ordered=True)
-            grouping.strata.append({"within": platform, "names": found.names} | found.summary)
+            grouping.add(platform, _members(rows, stratum, found.summary.names), ordered=True)
+            grouping.strata.append(replace(found.summary, within=platform))
     return grouping
 
 
@@ -106,14 +108,18 @@ def text_strata(
         present = documents.index.isin(pairs.conversation[rows])
         if found := strata.by_text(vectors[present], k, seed):
             stratum = pd.Series(found.stratum, documents.index[present]).reindex(pairs.conversation[rows]).to_numpy()
-            grouping.add(platform, {name: rows[stratum == n] for n, name in enumerate(found.names)})
+            grouping.add(platform, _members(rows, stratum, found.summary.names))
             typical = [
-                {"stratum": name, "text": excerpt(document)}
-                for name, central in found.summary.pop("central").items()
+                TypicalText(name, excerpt(document))
+                for name, central in zip(found.summary.names, found.most_typical, strict=True)
                 for document in documents[present].iloc[central[:quotes]]
             ]
-            grouping.strata.append({"within": platform, "names": found.names, "quotes": typical} | found.summary)
+            grouping.strata.append(replace(found.summary, within=platform, quotes=typical))
     return grouping
+
+
+def _members(rows: np.ndarray, stratum: np.ndarray, names: list[str]) -> dict[str, np.ndarray]:
+    return {name: rows[stratum == number] for number, name in enumerate(names)}
 
 
 def excerpt(text: str) -> str:

@@ -1,66 +1,89 @@
 """Tables of states by actions, coloured cell by cell. They are HTML, so names in any script stay readable text."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
 
-from relational_gym._support.pages import Html, table, tag
-from relational_gym.audit.stored import Audit
+from relational_gym.audit.records import Audit, Contrast, Policy, PositionTrend, StoredLabel, WeeklyTrend
 from relational_gym.transcripts.taxonomy import Label
 
-STYLE = Html(
-    "<style>td:has(>.cell){padding:1px;height:1px}.cell{height:100%;box-sizing:border-box;min-width:5.6rem;"
-    "padding:.3rem .4rem;text-align:center;white-space:nowrap}td small{display:block;font-size:12px}"
-    "table:has(.cell) th+th{text-align:center;width:7.4rem;padding:.25rem .2rem}"
-    "td{overflow-wrap:break-word}strong.notice{display:block;padding:.6rem .9rem;background:#fff3cd}</style>"
-)
-_BLUE, _ORANGE, _GREY = "43,123,200", "230,120,30", "background:#f0f1f3;color:#596273"
+_BLUE, _ORANGE = "43,123,200", "230,120,30"
 
 
-def titles(audit: Audit, side: str) -> dict[str, str]:
-    """From code to title, for `states` or `actions`."""
-    return {label["code"]: Label(**label).title for label in audit["taxonomy"][side]}
+@dataclass(frozen=True)
+class Cell:
+    """A cell with no `colour` is too small to judge."""
+
+    figure: str
+    notes: tuple[str, ...] = ()
+    colour: str = ""
+    bold: bool = False
 
 
-def policy_heatmap(audit: Audit, fitted: dict[str, Any]) -> Html:
-    def cell(s: int, a: int) -> Html:
-        if not any(fitted["counts"][s]):
-            return _cell(_GREY, "–")
-        policy, low, high, count = (fitted[key][s][a] for key in ("policy", "low", "high", "counts"))
-        colour = _GREY if fitted["too_small"][s] else f"background:rgba({_BLUE},{0.85 * policy:.2f})"
-        return _cell(
-            colour, tag("b", f"{policy:.2f}"), tag("small", f"{low:.2f} to {high:.2f}"), tag("small", f"n = {count:,}")
+@dataclass(frozen=True)
+class HeatmapRow:
+    state: str
+    note: str
+    cells: list[Cell]
+
+
+@dataclass(frozen=True)
+class Heatmaps:
+    """Makes the rows of each kind of heatmap in one audit."""
+
+    audit: Audit
+
+    @property
+    def states(self) -> list[str]:
+        return titles(self.audit.taxonomy.states)
+
+    @property
+    def actions(self) -> list[str]:
+        return titles(self.audit.taxonomy.actions)
+
+    def policy(self, fitted: Policy) -> list[HeatmapRow]:
+        rows = []
+        for s, state in enumerate(self.states):
+            size = f"{sum(fitted.counts[s]):,} pairs"
+            cells = [_policy_cell(fitted, s, a) for a in range(len(self.audit.actions))]
+            rows.append(HeatmapRow(state, f"{size}, too small" if fitted.too_small[s] else size, cells))
+        return rows
+
+    def contrast(self, cells: list[Contrast]) -> list[HeatmapRow]:
+        return self._rows([_effect(None if c.too_small else c.delta, c.low, c.high, c.mark) for c in cells])
+
+    def position(self, cells: list[PositionTrend]) -> list[HeatmapRow]:
+        return self._rows([_effect(c.change, c.low, c.high, c.mark) for c in cells])
+
+    def linear(self, cells: list[WeeklyTrend]) -> list[HeatmapRow]:
+        return self._rows([_effect(c.linear, c.linear_low, c.linear_high, c.linear_mark, per_week=True) for c in cells])
+
+    def quadratic(self, cells: list[WeeklyTrend]) -> list[HeatmapRow]:
+        return self._rows(
+            [_effect(c.quadratic, c.quadratic_low, c.quadratic_high, c.quadratic_mark, per_week=True) for c in cells]
         )
 
-    sizes = zip(fitted["counts"], fitted["too_small"], strict=True)
-    return _grid(audit, cell, [f"{sum(counts):,} pairs" + ", too small" * small for counts, small in sizes])
+    def _rows(self, cells: list[Cell]) -> list[HeatmapRow]:
+        width = len(self.audit.actions)
+        return [HeatmapRow(state, "", cells[s * width : (s + 1) * width]) for s, state in enumerate(self.states)]
 
 
-def effect_heatmap(audit: Audit, cells: list[dict[str, Any]], value: str, prefix: str, full_colour: float) -> Html:
-    """Signed effects. `cells` are in order of state and action, with `prefix` before `low`, `high` and `mark`."""
-
-    def cell(s: int, a: int) -> Html:
-        record = cells[s * len(audit["actions"]) + a]
-        effect, low, high, mark = (record[key] for key in (value, f"{prefix}low", f"{prefix}high", f"{prefix}mark"))
-        if record["too_small"] or effect is None:
-            return _cell(_GREY, tag("small", "too small"))
-        strength = 0.75 * min(1, abs(effect) / full_colour) if mark else 0
-        digits = 2 if full_colour > 0.2 else 3
-        return _cell(
-            f"background:rgba({_ORANGE if effect > 0 else _BLUE},{strength:.2f})",
-            tag("b" if mark else "span", f"{effect:+z.{digits}f}{mark}"),
-            tag("small", f"{low:z.{digits}f} to {high:z.{digits}f}"),
-        )
-
-    return _grid(audit, cell, [""] * len(audit["states"]))
+def titles(labels: list[StoredLabel]) -> list[str]:
+    return [Label(label.code, label.name).title for label in labels]
 
 
-def _cell(style: str, *lines: object) -> Html:
-    return Html(f'<div class="cell" style="{style}">{tag("div", *lines)}</div>')
+def _policy_cell(fitted: Policy, s: int, a: int) -> Cell:
+    if not any(fitted.counts[s]):
+        return Cell("–")
+    chance = fitted.policy[s][a]
+    notes = f"{fitted.low[s][a]:.2f} to {fitted.high[s][a]:.2f}", f"n = {fitted.counts[s][a]:,}"
+    colour = "" if fitted.too_small[s] else f"rgba({_BLUE},{0.85 * chance:.2f})"
+    return Cell(f"{chance:.2f}", notes, colour, bold=True)
 
 
-def _grid(audit: Audit, cell: Callable[[int, int], Html], notes: list[str]) -> Html:
-    rows = (
-        [tag("div", tag("b", title), tag("small", notes[s])), *(cell(s, a) for a in range(len(audit["actions"])))]
-        for s, title in enumerate(titles(audit, "states").values())
-    )
-    return table(["User's state", *titles(audit, "actions").values()], rows)
+def _effect(effect: float | None, low: float | None, high: float | None, mark: str, *, per_week: bool = False) -> Cell:
+    """Only a marked effect is coloured. Changes per week are small, so they get a digit more and colour sooner."""
+    if effect is None:
+        return Cell("", ("too small",))
+    digits, full_colour = (3, 0.1) if per_week else (2, 0.4)
+    strength = 0.75 * min(1, abs(effect) / full_colour) if mark else 0
+    colour = f"rgba({_ORANGE if effect > 0 else _BLUE},{strength:.2f})"
+    return Cell(f"{effect:+z.{digits}f}{mark}", (f"{low:z.{digits}f} to {high:z.{digits}f}",), colour, bold=bool(mark))
