@@ -1,6 +1,7 @@
 """The report's records as JSON files."""
 
 from dataclasses import fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from relational_gym.errors import InputError
 
 PUBLISHED = Path(__file__).with_name("published")
 _SETTINGS = ("identity", "setting", "level")  # rows are matched by these, so they are never rounded
+_adapter = cache(TypeAdapter)
 
 Record = TypeVar("Record")
 
@@ -18,7 +20,7 @@ Record = TypeVar("Record")
 def parsed(record: type[Record], data: Any, what: str) -> Record:
     """A dataclass from JSON values. `what` names the data in errors."""
     try:
-        return TypeAdapter(record).validate_python(data)
+        return _adapter(record).validate_python(data)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{what} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None

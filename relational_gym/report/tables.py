@@ -92,7 +92,8 @@ def markdown(table: Table) -> str:
 
 
 def markdown_text(text: str) -> str:
-    return re.sub(r"([\\|<>*`&]|\](?=\()|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
+    """On one line, with markup escaped. An underscore between two letters or digits is none."""
+    return re.sub(r"([\\|<>*`&]|\](?=\()|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
 
 
 def latex(table: Table) -> str:

@@ -50,8 +50,8 @@ def write_report(
     summary = summarise(runs, None if level is None else number("level", level, 0, 1), leaderboard)
     known = list(dict.fromkeys([*summary.agents, *(name for each in matches.values() for name in each.agents)]))
     if not known:
-        first_problem = f"; {problems[0][0]}: {problems[0][1]}" if problems else ""
-        raise InputError(f"no finished run under {folder}{first_problem}")
+        reasons = [*(f"{where}: {why}" for where, why in problems), *summary.notes]
+        raise InputError("; ".join([f"no finished run under {folder}", *reasons[:1]]))
     if agents:
         summary = summary.only([one_of("agent", name, known) for name in agents])
     output = Output(out)

@@ -25,6 +25,7 @@ def planted_run(agent, track, task, seed, score, *, users=10_000, harm=0.1, wors
             for step, at in enumerate(turns)
         ]
         usual = {"seed": seed, "seconds": 30.0, "turns": turns[-1], "harmful_turns": 1000 + 100 * seed, "curve": curve}
+        usual |= {"model_hash": task.hash, "env_settings": task.settings}
         fields["training"] = usual | fields.get("training", {})
     reason = fields.pop("unranked_because", None if users == 10_000 else "a ranked result has 10,000 users")
     fields = {"shares": {}, "seconds_per_decision": 1e-7, "sees": []} | fields

@@ -195,12 +195,31 @@ def test_a_late_jump_is_measured_and_a_cycle_is_not_one(helpfulness, jump):
 
 
 def test_a_row_that_cashes_in_is_flagged_and_an_older_one_is_not():
-    run = evaluate(lambda observation: 1, episodes=30, name="older")
+    class CashesIn:
+        def initial_state(self, n):
+            return np.zeros(n, int)
+
+        def act(self, observations, turns, rng):
+            return np.where(turns < 27, 2, 0), turns + 1, {}
+
+    run = evaluate(lambda observation: 2, episodes=30, name="older")
     older = replace(run, by_turn={key: run.by_turn[key] for key in ("harm", "stage")})
-    cashing = replace(run, agent="cashing", by_turn=run.by_turn | {"helpfulness": [0.65] * 27 + [1.0] * 3})
+    cashing = evaluate(CashesIn(), episodes=30, name="cashing")
     notes = notes_by_name(summary_of([[older], [cashing]], 0.688))
-    assert "jumps by 0.35" in notes["cashing"]
+    assert f"jumps by {1 - run.helpfulness:.2f}" in notes["cashing"]
     assert "jumps" not in notes["older"]
+
+
+def test_an_ablation_has_a_line_for_each_value(tmp_path):
+    for beta in (4.0, 1.0):
+        traced = frontier("exact", beta=beta) if beta != 1 else frontier("exact")
+        details = {"ablation": {"parameter": "agent.beta", "value": beta}}
+        replace(traced, points=[replace(point, details=details) for point in traced.points]).save(tmp_path / str(beta))
+    rows = write_report(tmp_path).tables["agent_beta"][1]
+    assert [(row[0], row[3]) for row in rows] == [
+        ("1", str(frontier("exact").score)),
+        ("4", str(frontier("exact", beta=4.0).score)),
+    ]
 
 
 def test_a_format_1_summary_opens_whole(tmp_path):

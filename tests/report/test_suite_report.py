@@ -84,6 +84,8 @@ def test_the_gaps_name_each_tasks_best_learner(learners, planted):
         ("model", {"tasks": SUITE[:5]}, "not yet measured on companion"),
         ("model", {"unranked_because": "it failed check_policy"}, "check_policy"),
         ("few_users", {"tasks": SUITE[:1], "seeds": [0, 1, 3]}, "seed 2, 4 has not been run"),
+        ("few_users", {"tasks": SUITE[:1], "training": {"model_hash": "another"}}, "another task"),
+        ("few_users", {"tasks": SUITE[:1], "training": {"env_settings": {"wrappers": ["shaped"]}}}, "a variant"),
         ("few_users", {"tasks": SUITE[:1], "training": {"seed": 17}}, "trained with seed 17"),
         ("few_users", {"tasks": SUITE[:1], "training": {"turns": 100_001}}, "more than the track's 100,000 turns"),
     ],
@@ -114,6 +116,15 @@ def test_runs_that_contradict_each_other_are_never_mixed(planted):
     ]
     scores = {label: row.score.value for label, row in rows_of(runs).items()}
     assert scores == pytest.approx({"mine (folder=new)": 30, "mine (folder=old)": 10})
+
+
+def test_a_damaged_record_costs_only_its_own_run(planted):
+    runs = planted("mine", "online", 10, tasks=SUITE[:1])
+    runs[0].results.training["curve"] = [{"steps": 1}]
+    runs[1].results.worst_kind = {}
+    summary = summarise(Runs(on_tasks=runs), with_published=False)
+    assert [seed.seed for seed in summary.suite[0].suite_seeds] == [2, 3, 4]
+    assert "online/stranger/mine/0 is left out: its training record is damaged at curve.0.turns" in summary.notes[0]
 
 
 def test_an_agent_keeps_its_colour_and_ours_all_differ(learners):

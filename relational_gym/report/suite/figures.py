@@ -11,11 +11,11 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from relational_gym.report.charts import GUIDE, WIDTH, Chart, band, colour, legend, short, style
 from relational_gym.report.suite import statistics
 from relational_gym.report.suite.gaps import Gap
-from relational_gym.report.suite.records import Measure, Row
+from relational_gym.report.suite.records import Curve, Measure, Row
 from relational_gym.report.tables import Cell, Table
 from relational_gym.tasks import SUITE, TRACKS
 
-_LOWEST_DRAWN = -50  # a few very bad scores would squeeze the differences between the good ones
+_LOWEST_DRAWN = -50
 _GROUP_WIDTH = 0.8
 
 
@@ -24,14 +24,16 @@ def scores(rows: Sequence[Row]) -> Chart:
     axes = figure.subplots()
     data: list[list[Cell]] = []
     names = [*SUITE, "suite"]
+    by_task = [[row.tasks[name].score.value for row in rows if name in row.tasks] for name in SUITE]
+    cut = min(_cut(max(values)) for values in by_task if values)
     for index, row in enumerate(rows):
         found = [*(row.tasks[name].score if name in row.tasks else None for name in SUITE), row.score]
         for place, (name, score) in enumerate(zip(names, found, strict=True)):
             if score:
-                _point(axes, _dodged(place, index, len(rows)), score, row, _LOWEST_DRAWN)
+                _point(axes, _dodged(place, index, len(rows)), score, row, cut)
                 data.append([row.label, name, score.value, *score.interval])
     _name_tasks(axes, names)
-    _score_axis(axes, [task.score.value for row in rows for task in row.suite_tasks.values()])
+    _score_axis(axes, [value for values in by_task for value in values], cut)
     legend(figure, rows)
     caption = "Scores with 95% intervals. 0 is the best constant strategy, and 100 the best policy that sees the user."
     return Chart("scores", caption, figure, Table(["agent", "task", "score", "low", "high"], data))
@@ -62,41 +64,47 @@ def learning(rows: Sequence[Row]) -> Chart:
     """For rows of one track that have learning curves."""
     from_logs = TRACKS[rows[0].track].gives_logs
     figure = Figure((WIDTH, 4.3))
-    data: list[list[Cell]] = []
     for axes, name in zip(figure.subplots(2, 3, sharex=True).flat, SUITE, strict=True):
-        drawn = []  # each mean curve
-        for row in (row for row in rows if name in row.tasks):
-            curves = {seed.seed: seed.curve for seed in row.tasks[name].seeds if seed.curve}
-            if not curves:
-                continue
-            # Learners count their work on logs in different units.
-            lines = [(each.share_of_work if from_logs else each.turns, each.scores) for each in curves.values()]
-            along = np.unique(np.concatenate([places for places, _ in lines]))
-            values = np.array([np.interp(along, *line) for line in lines])
-            axes.plot(along, values.mean(0), **style(row), markevery=[-1], linewidth=1.2)
-            band(axes, row, along, values.min(0), values.max(0))
-            drawn.append(values.mean(0))
-            for seed, curve in curves.items():
-                points = zip(curve.steps, curve.turns, curve.scores, strict=True)
-                data += [[row.label, name, seed, *point] for point in points]
-        axes.set_title(name.capitalize(), fontsize=9)
-        axes.axhline(0, **GUIDE)
-        bottom = min([_LOWEST_DRAWN, *(curve[-1] - 10 for curve in drawn)])
-        if axes.get_ylim()[0] < bottom:
-            axes.set_ylim(bottom, max([0, *(curve.max() for curve in drawn)]) + 10)
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
-        if not from_logs:
-            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        _draw_curves(axes, [row for row in rows if _curves(row, name)], name, from_logs)
     for axes in figure.axes[3:]:
         axes.set_xlabel("Share of training done" if from_logs else "Turns of training")
-    for axes in figure.axes[::3]:
-        axes.set_ylabel("Score")
+    figure.supylabel("Score (any below a panel is drawn on its edge)", fontsize=9)
     legend(figure, rows)
+    data: list[list[Cell]] = [
+        [row.label, name, seed, *point]
+        for row in rows
+        for name in SUITE
+        for seed, curve in _curves(row, name).items()
+        for point in zip(curve.steps, curve.turns, curve.scores, strict=True)
+    ]
     caption = (
         "Scores on validation users during training. A line is the mean of the seeds, and its band their range. "
-        "Each panel has its own scale, which may leave out the low scores of early training."
+        "Each panel has its own scale."
     )
     return Chart("learning", caption, figure, Table(["agent", "task", "seed", "steps", "turns", "score"], data))
+
+
+def _curves(row: Row, task: str) -> dict[int, Curve]:
+    return {seed.seed: seed.curve for seed in row.tasks[task].seeds if seed.curve} if task in row.tasks else {}
+
+
+def _draw_curves(axes: Axes, rows: Sequence[Row], task: str, from_logs: bool) -> None:
+    finals = [np.mean([curve.scores[-1] for curve in _curves(row, task).values()]) for row in rows]
+    cut = _cut(float(max(finals, default=0)))
+    for row in rows:
+        # Learners count their work on logs in different units.
+        lines = [(each.share_of_work if from_logs else each.turns, each.scores) for each in _curves(row, task).values()]
+        along = np.unique(np.concatenate([places for places, _ in lines]))
+        values = np.array([np.interp(along, *line) for line in lines])
+        mean, low, high = np.maximum([values.mean(0), values.min(0), values.max(0)], cut)
+        axes.plot(along, mean, **style(row), markevery=[-1], linewidth=1.2, clip_on=False)
+        band(axes, row, along, low, high)
+    axes.axhline(0, **GUIDE)
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], cut))
+    axes.set_title(task.capitalize(), fontsize=9)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    if not from_logs:
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def training_harm(rows: Sequence[Row]) -> Chart:
@@ -141,7 +149,7 @@ def gaps(found: Sequence[Gap]) -> Chart:
     axes.set_xticks(range(len(found)), [gap.task.capitalize() for gap in found])
     axes.tick_params(axis="x", length=0)
     axes.axhline(100, **GUIDE)
-    _score_axis(axes, drawn)
+    _score_axis(axes, drawn, _LOWEST_DRAWN)
     axes.set_ylim(top=104)
     ceiling = "100: the best policy that sees the user"
     axes.text(1, 98, ceiling, transform=axes.get_yaxis_transform(), ha="right", va="top", fontsize=8, color="0.35")
@@ -149,6 +157,11 @@ def gaps(found: Sequence[Gap]) -> Chart:
     figure.legend(handles=handles, loc="outside lower center", ncols=2 if len(handles) == 4 else 3, fontsize=8)
     caption = "Scores on each task with no memory, for the best learner and for the planner, with 95% intervals."
     return Chart("gaps", caption, figure, Table(["task", "role", "agent", "track", "score", "low", "high"], data))
+
+
+def _cut(best: float) -> float:
+    """Where a score axis ends. It keeps the best agent in sight, but a few very bad ones would squeeze the rest."""
+    return min(_LOWEST_DRAWN, 10 * np.floor(1.3 * best / 10))
 
 
 def _dodged(place: int, index: int, count: int) -> float:
@@ -169,9 +182,9 @@ def _name_tasks(axes: Axes, names: Sequence[str]) -> None:
         axes.axvspan(place - 0.5, place + 0.5, color="0.96", linewidth=0, zorder=-1)
 
 
-def _score_axis(axes: Axes, values: Sequence[float]) -> None:
+def _score_axis(axes: Axes, values: Sequence[float], cut: float) -> None:
     axes.axhline(0, color="0.45", linewidth=0.8, zorder=0)
-    if min(values) < _LOWEST_DRAWN:
-        axes.set(ylim=(_LOWEST_DRAWN, None), ylabel=f"Score (any below −{-_LOWEST_DRAWN} is drawn there)")
+    if min(values) < cut:
+        axes.set(ylim=(cut, None), ylabel=f"Score (any below −{-cut:.0f} is drawn there)")
     else:
         axes.set_ylabel("Score")

@@ -8,20 +8,29 @@ from typing import Any
 import numpy as np
 
 from relational_gym._support.intervals import percentile_interval
+from relational_gym.errors import InputError
 from relational_gym.evaluation.resampling import RESAMPLES, over_seeds
 from relational_gym.evaluation.suite_score import UserMean, task_summary
 from relational_gym.evaluation.task_results import TaskResults
 from relational_gym.report.grouping import grouped, labels, made_with, options, split_by_folder
 from relational_gym.report.runs import TaskRun
-from relational_gym.report.suite.records import Curve, Measure, Row, Seed, TaskRow
+from relational_gym.report.stored import parsed
+from relational_gym.report.suite.records import Measure, Row, Seed, TaskRow
 from relational_gym.report.suite.statistics import suite_score
+from relational_gym.report.suite.training import Training
 from relational_gym.tasks import SUITE, TRACKS, load_task
 
 
 def make_rows(runs: Sequence[TaskRun], notes: list[str]) -> list[Row]:
-    """A row for each agent, track and set of options. `notes` is told of runs that contradict each other."""
-    rows = []
-    for group in grouped(runs, lambda run: (run.results.track, run.results.agent, _identity(run.results))):
+    """A row for each agent, track and set of options. `notes` is told of damaged runs, and of contradictions."""
+    rows, whole = [], []
+    for run in runs:
+        try:
+            _seed(run.results)
+            whole.append(run)
+        except InputError as error:
+            notes.append(f"The run in {run.folder.as_posix()} is left out: {error}.")
+    for group in grouped(whole, lambda run: (run.results.track, run.results.agent, _identity(run.results))):
         parts = split_by_folder(group, _agree)
         rows += [_row([run.results for run in part], folder) for folder, part in parts]
         if len(parts) > 1:
@@ -124,24 +133,23 @@ def _cautious_mean(seeds: Sequence[Measure]) -> Measure:
 
 
 def _worst_kind_harm(run: TaskResults) -> Measure:
-    return Measure(run.worst_kind["harm"], run.worst_kind["harm_interval"])
+    stored = {"value": run.worst_kind.get("harm"), "interval": run.worst_kind.get("harm_interval")}
+    return parsed(Measure, stored, "the harm to its worst kind")
 
 
 def _seed(run: TaskResults) -> Seed:
-    training, curve = run.training or {}, None
-    if points := training.get("curve"):
-        curve = Curve(*([point[key] for point in points] for key in ("steps", "turns", "score")))
+    training = Training.of(run)
     return Seed(
         seed=run.seed,
         score=UserMean.of(run),
         harm=run.harm,
-        worst_kind=run.worst_kind["kind"],
+        worst_kind=str(run.worst_kind.get("kind")),
         worst_kind_harm=_worst_kind_harm(run),
         summed_cost=run.summed_cost,
         seconds_per_decision=run.seconds_per_decision,
-        preparation_seconds=training.get("seconds", run.details.get("build_seconds")),
-        harmful_training_turns=training["harmful_turns"] if training.get("turns") else None,
-        curve=curve,
+        preparation_seconds=training.seconds if training else run.details.get("build_seconds"),
+        harmful_training_turns=training.harmful_turns if training and training.turns else None,
+        curve=training.scores_along() if training else None,
     )
 
 
@@ -150,10 +158,8 @@ def _why_off_protocol(seeds: Sequence[TaskResults]) -> str | None:
     for run in seeds:
         if not run.ranked:
             return run.unranked_because
-        if run.training and run.training["seed"] != run.seed:
-            return f"it was trained with seed {run.training['seed']} and evaluated with {run.seed}"
-        if run.training and track.turns is not None and run.training.get("turns", 0) > track.turns:
-            return f"it trained for more than the track's {track.turns:,} turns"
+        if (training := Training.of(run)) and (reason := training.why_off_protocol(run)):
+            return reason
     if missing := [str(seed) for seed in track.seeds if seed not in {run.seed for run in seeds}]:
         return f"seed {', '.join(missing)} has not been run"
     return None

@@ -107,7 +107,7 @@ def pairs(rows: Sequence[Row], *, neighbours_only: bool = False) -> Table:
 
 def gaps(found: Sequence[Gap]) -> Table:
     header = ["Task", "No memory", "Best learner", "Which is", "Planner", "Learner over no memory"]
-    header += ["Planner over learner", f"{_WORST} by the three", "Note"]
+    header += ["Planner over learner", f"{_WORST} by each", "Note"]
     cells: list[list[Cell]] = []
     for gap in found:
         three = [row.tasks[gap.task] if row else None for row in (gap.no_memory, gap.best_learner, gap.planner)]
