@@ -1,4 +1,6 @@
+import runpy
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -106,3 +108,11 @@ def test_nan_weights_are_an_error(name):
 def test_bad_options_are_refused_by_name(options):
     with pytest.raises(InputError, match=next(iter(options))):
         make("gflownet_long", steps=0, **options)
+
+
+def test_the_benchmarks_importance_sampler_estimates_the_exact_mass():
+    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "horizon.py"))
+    beliefs = held_out_beliefs(make("exact", delta=0.05), PAPER, 0, 30)
+    estimate = benchmark["ImportanceSampler"](PAPER.knowledge, 0.05, 4, 8, 1000).mass(beliefs, np.random.default_rng(0))
+    mass = Target(Shield(PAPER.knowledge, 0.05, 4, 8), benchmark["LONG_BETA"]).mass(beliefs)
+    assert np.abs(estimate - mass).sum(1) / mass.sum(1) == pytest.approx(0, abs=0.05)
