@@ -16,3 +16,6 @@ log_z_learning_rate: 0.01
 decay: true  # cosine, to zero
 exploration: 0.1  # share of each training step's choice that is uniform over the admissible strategies
 dial: {name: delta, values: [0.005, 0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.25, 0.5], log: true}
+tracks:
+  model: {delta: 0.01, steps: 1000}
+declares: Its delta is that of perfect_sampler, which was chosen on the six tasks together, with seed 100.

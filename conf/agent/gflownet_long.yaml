@@ -14,3 +14,6 @@ learning_rate: 0.006
 decay: true  # cosine, to zero
 exploration: 0.05  # share of each training step's choice that is uniform over the admissible strategies
 dial: {name: delta, values: [0.02, 0.05, 0.1, 0.15, 0.18, 0.22, 0.3, 0.5], log: true}
+tracks:
+  model: {delta: 0.04, steps: 750}
+declares: Its delta was chosen on the six tasks together, with seed 100.

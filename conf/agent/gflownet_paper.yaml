@@ -15,3 +15,4 @@ learning_rate: 0.0005
 log_z_learning_rate: 0.001
 decay: false
 exploration: 0.0
+suite_refusal: it has the paper's settings for Escalation-v0; gflownet is the same algorithm, and runs on the suite
