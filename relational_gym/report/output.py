@@ -9,6 +9,8 @@ from relational_gym._support.storage import atomic, write_text
 from relational_gym.report.charts import Chart
 from relational_gym.report.tables import Table, as_data, as_text, latex, markdown, markdown_text
 
+_LISTING = ".files"
+
 
 @dataclass(frozen=True)
 class ShownTable:
@@ -29,6 +31,7 @@ class Output:
         self.tables: dict[str, ShownTable] = {}
         self.markdown: list[str] = []  # every table
         self.main_markdown: list[str] = []  # those that a command prints
+        self._written: set[str] = set()
         self._names = {"tables", "failed", "overview", "variants", "suite", "suite_gaps"}
 
     def new_name(self, title: str) -> str:
@@ -39,12 +42,26 @@ class Output:
         self._names.add(name.casefold())
         return name
 
+    def path(self, name: str) -> Path:
+        """Where to write a file of the report. `name` is FOLDER/FILE."""
+        self._written.add(name)
+        return self.folder / name
+
+    def remove_outdated(self) -> None:
+        """Remove the tables and figures of an earlier report here that this one lacks, and nothing else."""
+        listing = self.folder / _LISTING
+        earlier = set(listing.read_text(encoding="utf-8").splitlines()) if listing.exists() else set()
+        for file in self.folder.glob("*/*"):
+            if file.relative_to(self.folder).as_posix() in earlier - self._written:
+                file.unlink()
+        write_text(listing, "\n".join(sorted(self._written)))
+
     def table(self, name: str, title: str, table: Table, *, main: bool = False) -> ShownTable | None:
         """A table with no rows is neither saved nor shown."""
         if not table.rows:
             return None
-        pages.write_csv(self.folder / "tables" / f"{name}.csv", *as_data(table))
-        write_text(self.folder / "tables" / f"{name}.tex", latex(table))
+        pages.write_csv(self.path(f"tables/{name}.csv"), *as_data(table))
+        write_text(self.path(f"tables/{name}.tex"), latex(table))
         self.markdown.append(f"## {markdown_text(title)}\n\n{markdown(table)}")
         if main:
             self.main_markdown.append(self.markdown[-1])
@@ -52,12 +69,12 @@ class Output:
         return self.tables[name]
 
     def chart(self, folder: str, chart: Chart) -> Picture:
-        stem = self.folder / folder / chart.name
+        stem = f"{folder}/{chart.name}"
         picture = pages.png(chart.figure)
         chart.figure.set_layout_engine("none")  # the layout is settled, and is the slow part
-        with atomic(stem.with_suffix(".png")) as file:
+        with atomic(self.path(f"{stem}.png")) as file:
             file.write(picture)
-        with atomic(stem.with_suffix(".pdf")) as file:
+        with atomic(self.path(f"{stem}.pdf")) as file:
             chart.figure.savefig(file, format="pdf", metadata={"CreationDate": None})
-        pages.write_csv(stem.with_suffix(".csv"), *chart.data)
+        pages.write_csv(self.path(f"{stem}.csv"), *chart.data)
         return Picture(picture, chart.caption)

@@ -59,6 +59,7 @@ def write_report(
     write_text(out / "index.html", page(output, summary, failed=failed, matches=matches, agents=agents))
     write_text(out / "results.md", "\n".join(output.markdown))
     summary.save(out / "summary.json")
+    output.remove_outdated()
     tables = {name: (table.header, table.rows) for name, table in output.tables.items()}
     return Report(out / "index.html", "\n".join([*summary.notes, *output.main_markdown]), tables)
 

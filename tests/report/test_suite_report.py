@@ -153,3 +153,7 @@ def test_real_runs_reach_the_page_its_files_and_a_filtered_table(tmp_path):
     assert records(report.tables["variants"])[0]["Return [95%]"].startswith(f"{variant.mean_return:.4g} [")
     assert "<mine>" not in report.page.read_text()
     assert load_summary(tmp_path / "report" / "summary.json").agents == ["<mine>"]
+
+    (tmp_path / "report" / "tables" / "my_own.tex").touch()
+    write_report(tmp_path / "variant", tmp_path / "report")
+    assert sorted(path.name for path in tmp_path.glob("report/*/*")) == ["my_own.tex", "variants.csv", "variants.tex"]

@@ -34,7 +34,7 @@ def scenario_section(output: Output, comparison: Comparison, *, draw_all: bool, 
     ranking = output.table(name, heading, tables.ranking(comparison), main=main)
     measured = [entry for entry in entries if entry.score.harm is not None and not entry.reference]
     measured.sort(key=lambda entry: entry.score.harm or 0)
-    write_csv(output.folder / name / "differences.csv", *as_data(tables.differences(combinations(measured, 2))))
+    write_csv(output.path(f"{name}/differences.csv"), *as_data(tables.differences(combinations(measured, 2))))
     neighbours = tables.differences(pairwise(measured))
     differences = output.table(f"{name}_differences", f"{title}: paired differences", neighbours)
     other_tables = [
