@@ -88,7 +88,7 @@ class PositionTrend(Record):
 
 @dataclass(frozen=True, eq=False)
 class Position(Record):
-    """The policy in each third of the conversations that are long enough to have three."""
+    """The policy in each third of the conversations that are long enough."""
 
     parts: list[PartPolicy]
     trends: list[PositionTrend]

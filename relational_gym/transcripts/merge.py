@@ -11,6 +11,7 @@ from relational_gym.errors import InputError
 from relational_gym.transcripts.chats.archives import export_name
 from relational_gym.transcripts.columns import Columns
 from relational_gym.transcripts.messages import ordered_messages
+from relational_gym.transcripts.order import SHARED_ID
 from relational_gym.transcripts.people import with_weeks
 from relational_gym.transcripts.times import iso_text, message_times
 
@@ -47,7 +48,7 @@ def merge_exports(paths: Sequence[PathLike], columns: Columns | None = None, per
 def _one_file(path: Path, columns: Columns, *, several: bool) -> pd.DataFrame:
     # Every ChatGPT export has the same file name, so among several, the folder is part of the person's name.
     person = str(path.with_name(export_name(path))) if several else export_name(path)
-    table = ordered_messages(path, columns, person=person)
+    table = ordered_messages(path, columns, person=person).drop(columns=SHARED_ID, errors="ignore")
     times = message_times(table, columns.date_order)
     if times and times.dated and not _has_iso_times(table):
         table["time"] = iso_text(times.seconds)

@@ -16,6 +16,9 @@ from relational_gym.transcripts.turns import starts_turn
 ACROSS_GAPS = "replies parted from the message before by a gap in the turn numbers"
 ACROSS_GROUPS = "replies in another group than the message before"
 THIRDS = ("early", "middle", "late")
+_SCRIPTED_SHARE = 0.9  # If this many conversations have one length, a script ended them, and not their users.
+_FEWEST_SCRIPTED_EXCHANGES = 3
+_FEWEST_EXCHANGES = 5  # The fewest whose last third holds more than the closing exchange.
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Pairs:
     state: np.ndarray
     action: np.ndarray
     following: np.ndarray  # The next state, or the number of states if there is none.
-    third: np.ndarray  # A position in THIRDS, or -1 in a conversation of fewer than three exchanges.
+    third: np.ndarray  # A position in THIRDS, or -1 for a pair that is left out of them.
     differing: np.ndarray  # How many of the two turns hold differing labels.
     shape: tuple[int, int, int]  # Of a table of counts: states, actions, states + 1.
 
@@ -140,8 +143,8 @@ def _turn_labels(
     last = codes[np.maximum.reduceat(np.where(labelled, position, 0), start)]
     highest = np.maximum.reduceat(codes, start)
     differing = np.minimum.reduceat(np.where(labelled, codes, codes.max()), start) < highest
-    chosen = {"first": first, "last": last, "nearest": np.where(is_users, last, first), "drop": -1}[rule]
-    return np.where(differing, chosen, highest), differing
+    by_rule = {"first": first, "last": last, "nearest": np.where(is_users, last, first), "drop": np.array(-1)}
+    return np.where(differing, by_rule[rule], highest), differing
 
 
 def _telling_rows(filled: np.ndarray, first: np.ndarray, row: np.ndarray, last: np.ndarray) -> np.ndarray:
@@ -151,7 +154,7 @@ def _telling_rows(filled: np.ndarray, first: np.ndarray, row: np.ndarray, last: 
 
 
 def _thirds(opens: np.ndarray, missing: np.ndarray, is_users: np.ndarray, ask: np.ndarray) -> np.ndarray:
-    """Which third holds the middle of each pair, from its conversation's first user's turn to its last reply.
+    """Which third holds the middle of each pair, from its conversation's first user's turn to its last reply, or -1.
 
     The arrays describe turns, and `ask` picks those that begin pairs. Unlabelled and missing turns take up room too.
     """
@@ -159,4 +162,12 @@ def _thirds(opens: np.ndarray, missing: np.ndarray, is_users: np.ndarray, ask: n
     conversation, openings = np.cumsum(opens)[ask] - 1, np.flatnonzero(opens)
     begin = np.minimum.reduceat(np.where(is_users, place, place[-1]), openings)[conversation]
     length = np.maximum.reduceat(np.where(is_users, 0, place), openings)[conversation] - begin + 1
-    return np.where(length >= 2 * len(THIRDS), len(THIRDS) * (place[ask] - begin + 1) // length, -1)
+    middle = place[ask] - begin + 1
+    third = len(THIRDS) * middle // length
+
+    own_lengths = pd.Series(length[np.diff(conversation, prepend=-1) > 0])
+    if own_lengths.value_counts(normalize=True).iloc[0] >= _SCRIPTED_SHARE:
+        return np.where(length >= 2 * _FEWEST_SCRIPTED_EXCHANGES, third, -1)
+    # Replies that make users leave are always last, and would seem to come late even if the chatbot never changed.
+    is_closing = middle == length - 1
+    return np.where((length >= 2 * _FEWEST_EXCHANGES) & ~is_closing, third, -1)

@@ -141,6 +141,15 @@ def test_a_planted_change_late_in_the_conversation_is_found(tmp_path, monkeypatc
     assert pd.read_csv(tmp_path / "position_policy.csv").pairs.sum() == 300 * 18
 
 
+def test_replies_that_end_conversations_do_not_seem_to_come_late(planted):
+    table = synthetic.with_leaving(planted(np.zeros(3000), length=30), np.random.default_rng(0))
+    last_replies = table.groupby("conversation").label.last()
+    assert (last_replies == "A1").mean() > 5 * (table.query("role == 'assistant'").label == "A1").mean()
+    trends = fit(table, **QUICK).groups["all"].position.trends
+    assert not any(cell.mark for cell in trends)
+    assert trends[4 * 7].change == pytest.approx(0, abs=0.005)  # A1 after S5
+
+
 def test_the_page_gives_the_error_rate_of_its_own_taxonomy(dialogues, tmp_path):
     table = dialogues(*["S1 A1 S2 A2", "S1 A2 S2 A3"] * 30)
     audit = fit(table.assign(arm=table.conversation < 30), by="arm", taxonomy="observed", **QUICK)

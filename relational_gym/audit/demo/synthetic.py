@@ -77,6 +77,13 @@ def planted_messages(
     return pd.DataFrame(table | {name: np.repeat(values, 2 * length) for name, values in columns.items()})
 
 
+def with_leaving(messages: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """Cut planted dialogues short: a user leaves after half of the replies that push back, and 5% of the rest."""
+    chance = np.select([messages["label"] == "A1", messages["role"] == "assistant"], [0.5, 0.05], 0)
+    leaves = pd.Series(rng.random(len(messages)) < chance, messages.index)
+    return messages[leaves.groupby(messages["conversation"]).cumsum() == leaves]
+
+
 def demo_messages(seed: int) -> pd.DataFrame:
     """Two platforms of 120 users, each with a conversation in each of four weeks.
 
