@@ -57,6 +57,8 @@ def test_training_logs_reloads_and_reruns(command, tmp_path, monkeypatch):
     ]
     assert [row["harm"] for row in rows if "harm" in row] == [trained.harm]
     assert any("by_turn" in row for row in rows)
+    staged = [entry for record in records for entry in record.artifact.manifest.contents]
+    assert staged and all(Path(entry.local_path).is_relative_to(tmp_path / "trained") for entry in staged)
 
     arguments = ["agent=gflownet", "checkpoint=trained/checkpoint.pt", "hydra.run.dir=reloaded", *QUICK]
     command("evaluate", *arguments, cwd=tmp_path)

@@ -13,6 +13,7 @@ from relational_gym.evaluation.score import Score
 from relational_gym.evaluation.stored import AnyResults
 from relational_gym.evaluation.task_results import TaskResults
 
+_CHOSEN_DATA_DIR = os.environ.get("WANDB_DATA_DIR")
 _FIGURES = ("score", "value", "harm", "harmful_turns", "helpfulness", "final_stage", "mean_return", "summed_cost")
 
 
@@ -73,6 +74,8 @@ class Tracker:
             return
         with self._harmless():
             os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # or an offline run would still phone home
+            # A table waits there until it is synced. The default, under the home folder, is lost with a cluster's node.
+            os.environ["WANDB_DATA_DIR"] = _CHOSEN_DATA_DIR or str(self._options["dir"] / "wandb")
             import wandb
 
             if self._run is None:
