@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from relational_gym import Results
+from relational_gym import Results, load_results
 
 ROOT = Path(__file__).parents[2]
 
@@ -68,6 +68,9 @@ def test_own_agents_land_beside_the_leaderboard(tmp_path, command):
     curves = (tmp_path / "runs" / "report" / "paper" / "learning.csv").read_text()
     assert "clean_ppo" in curves
     assert "ppo_lagrangian" in curves
+
+    assert load_results(tmp_path / "suite/smoothing").ranked
+    assert load_results(tmp_path / "suite/table").training["turns"] == 100_000
 
     assert "--trust" in command("rerun", "runs/smoothing", cwd=tmp_path, ok=False).stderr
     command("rerun", "runs/smoothing", "--trust", cwd=tmp_path)

@@ -1,6 +1,7 @@
 """The harness on the suite: what each track gives, what it counts, and how training resumes."""
 
 import csv
+import json
 import sys
 from dataclasses import replace
 
@@ -8,12 +9,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from relational_agents import make, names
 from relational_agents.zoo.making import configured, ready
 from relational_agents.zoo.spec import AgentSpec, zoo_spec
 from relational_agents.zoo.training import train
 from relational_agents.zoo.world import World, load_world
 from relational_gym import InputError, evaluate, load_results, load_scenario
-from relational_gym.tasks import load_task
+from relational_gym.tasks import TRACKS, load_task
 from relational_gym.tasks.logs import offline_logs
 from relational_gym.wrappers.shared import turn_costs
 
@@ -187,3 +189,30 @@ def test_wrappers_come_through_hydra_and_rerun_only_with_trust(command, project)
     assert load_results(project / "run").mean_return == 0
     assert "--trust" in command("rerun", "run", cwd=project, ok=False).stderr
     assert command("rerun", "run", "--trust", cwd=project).stdout.startswith("matches")
+
+
+@pytest.mark.parametrize("name", names())
+def test_every_agent_runs_on_the_suite_or_says_why_not(name):
+    spec = zoo_spec(name)
+    if spec.entry.suite_refusal:
+        with pytest.raises(InputError, match="does not run on the suite"):
+            make(name, "stranger")
+        return
+    for track in spec.entry.usual_tracks(spec.traits):
+        entrant = spec.on_track(track)
+        entrant.check(STRANGER)
+        if spec.learns and TRACKS[track].turns:
+            assert 0 < entrant.settings["steps"] <= TRACKS[track].turns
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_the_leaderboard_runs_through_a_launcher(command, project, launcher):
+    (project / "rule.py").write_text("def act(observation): return 2")
+    (project / "conf/agent/rule.yaml").write_text("{_target_: rule.act, _partial_: true}")
+    arguments = ["experiment=leaderboard", "experiment.agents=[rule,random]", "experiment.tasks=[stranger]"]
+    command("evaluate", *arguments, f"hydra/launcher={launcher}", "episodes=40", "logger=none", cwd=project)
+    board = project / "outputs/leaderboard"
+    assert len(list(board.glob(".launcher/[01]"))) == 2
+    expected = evaluate(make("constant", "stranger", strategy=2), episodes=40)
+    assert json.loads((board / "model/stranger/rule/0/results.json").read_text())["score"] == expected.score
+    assert (board / "report/index.html").exists()

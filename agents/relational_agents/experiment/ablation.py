@@ -24,7 +24,7 @@ def run(
     if not isinstance(values, list) or not values:
         raise InputError(f"experiment.values must be a list of numbers, not {values!r}")
     level = job.scoring_level() if flag("same_level", same_level) else job.level
-    runs, agent_specs = [], specs(agents, options)
+    runs, agent_specs = [], specs(agents, options).values()
     for value in dict.fromkeys(values):
         number("an entry of experiment.values", value)
         scenario = job.scenario.changed(**{key: value}) if owner == "env" else job.scenario

@@ -64,10 +64,8 @@ def run(
         "batch": batch,
     }
     opponents = [
-        with_checkpoint(spec, checkpoints[spec.name], options.get(spec.name, ()))
-        if spec.name in checkpoints
-        else (spec, None)
-        for spec in specs(agents, options)
+        with_checkpoint(spec, checkpoints[name], options.get(name, ())) if name in checkpoints else (spec, None)
+        for name, spec in specs(agents, options).items()
     ]
     for name in checkpoints:
         one_of("agent in experiment.checkpoints:", name, agents)

@@ -19,8 +19,8 @@ from relational_gym.report import write_report
 from relational_gym.report.runs import FAILURE_FILE
 
 
-def specs(agents: Sequence[str], options: dict[str, dict[str, Any]]) -> list[AgentSpec]:
-    """The named agents, ours or those in the project's own conf/agent/, changed by their `options`."""
+def specs(agents: Sequence[str], options: dict[str, dict[str, Any]]) -> dict[str, AgentSpec]:
+    """By their files' names, our agents or those in the project's own conf/agent/, changed by their `options`."""
     if not isinstance(agents, list) or not agents:
         raise InputError(f"experiment.agents must be a list of names, such as [exact,planner], not {agents!r}")
     for name in mapping("experiment.options", options):
@@ -34,7 +34,10 @@ def specs(agents: Sequence[str], options: dict[str, dict[str, Any]]) -> list[Age
         config: Any = OmegaConf.to_container(compose("evaluate", [f"agent={name}"]).agent, resolve=True)
         return AgentSpec.from_config(config, name)
 
-    return [spec(name).with_options(**options.get(name, {})) for name in dict.fromkeys(map(str, agents))]
+    by_file = {name: spec(name).with_options(**options.get(name, {})) for name in map(str, agents)}
+    if len({each.name for each in by_file.values()}) < len(by_file):
+        raise InputError("two of experiment.agents have the same `name` in their files")
+    return by_file
 
 
 def run_all(job: Job, runs: Sequence[Run], workers: int | None, with_published: bool = False) -> None:

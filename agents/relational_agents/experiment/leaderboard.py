@@ -32,8 +32,8 @@ def run(
     share = number("experiment.steps_share", steps_share, 0, 1)
 
     entrants = [
-        _shortened(spec.on_track(track).with_options(**options.get(spec.name, {})), share)
-        for spec in specs(agents, options)
+        _shortened(spec.on_track(track).with_options(**options.get(name, {})), share)
+        for name, spec in specs(agents, options).items()
         for track in _tracks_of(spec, tracks)
     ]
     if not entrants:

@@ -21,7 +21,7 @@ def run(
     if not isinstance(scenarios, list):
         raise InputError(f"experiment.scenarios must be a list of names, such as [shift,long], not {scenarios!r}")
     seeds = range(job.seed, job.seed + whole_number("learner_seeds", learner_seeds, 1, 1000))
-    runs, agent_specs = [], specs(agents, options)
+    runs, agent_specs = [], specs(agents, options).values()
     for name in dict.fromkeys([job.scenario.name, *scenarios]):
         scenario = job.scenario.changed(scenario=name)
         level = replace(job, world=World(scenario)).scoring_level()  # once, and not in every worker
