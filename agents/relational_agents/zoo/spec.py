@@ -111,7 +111,7 @@ class AgentSpec:
         return self.track is None or TRACKS[self.track].gives_tables
 
     def _arguments(self, world: World) -> dict[str, Any]:
-        """The options, and whichever of `knowledge`, `episode_turns` and `track` the target has as parameters."""
+        """The options, and whichever facts about the world the target has parameters for."""
         self._refuse_wrong_world(world)
         arguments, signature = self.options, inspect.signature(self.target)
         if self.learns:
@@ -120,10 +120,12 @@ class AgentSpec:
             whole_number(f"steps {where}", arguments.pop("steps", None), 0, budget or math.inf)
         if "knowledge" in signature.parameters:
             arguments["knowledge"] = self.knowledge_in(world)
-        if "episode_turns" in signature.parameters:
-            arguments["episode_turns"] = world.base.turns if isinstance(world.base, Scenario) else None
-        if "track" in signature.parameters:
-            arguments["track"] = self.track
+        facts = {
+            "episode_turns": world.base.turns if isinstance(world.base, Scenario) else None,
+            "track": self.track,
+            "is_variant": world.is_variant,
+        }
+        arguments.update({name: fact for name, fact in facts.items() if name in signature.parameters})
         is_function = self.settings.get("_partial_", False)
         observation = [None] if is_function else []
         try:
