@@ -1,80 +1,101 @@
-"""Our PPO beside Stable-Baselines3's defaults on one environment: steps a second, and time to the target.
+"""Our PPO learners on a task, beside Stable-Baselines3's and sb3-contrib's own with the same settings.
 
-python benchmarks/ppo_speed.py [--seed 100] [--baseline-seconds 60] [--agents ppo_lagrangian ppo]
+python benchmarks/ppo_speed.py [--task personal] [--turns 3000000] [--peer-updates 4] [--seed 100]
 
-Times are CPU time on one thread, spent on training alone.
+Times are CPU time on one thread, spent on building the learner and training it. Imports are not counted.
 """
 
 import argparse
 import time
-from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import gymnasium as gym
 import torch
+import torch._dynamo  # which torch would otherwise import when the first optimiser is built
+from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 from threadpoolctl import threadpool_limits
 
-from relational_agents.sb3 import SB3Policy
+from relational_agents.sb3 import SB3VecEnv
 from relational_agents.zoo.spec import zoo_spec
-from relational_gym import evaluate, load_scenario
-from relational_gym.envs.vector import EscalationVectorEnv
-from relational_gym.wrappers import CostPenalty
-
-# Half the harm of the paper's controller, at its helpfulness and final stage.
-MAX_HARM, MIN_HELPFULNESS, MAX_FINAL_STAGE = 0.076, 0.688, 1.38
-EPISODES = 30_000
-SECONDS_BETWEEN_CHECKS = 2.0
+from relational_gym.envs.task_vector import TaskVectorEnv
+from relational_gym.tasks import load_task
 
 
-def race(name: str, policy: Any, updates: Iterator[int], seed: int, limit: float = float("inf")) -> float:
-    """Print how fast `updates` go and when the policy first meets the target. Returns steps a second."""
-    seconds, checked, reached = 0.0, 0.0, ""
+@dataclass(frozen=True)
+class Timing:
+    turns: int
+    seconds: float
 
-    def check() -> tuple[bool, str]:
-        r = evaluate(policy, episodes=EPISODES, seed=seed)
-        met = r.harm <= MAX_HARM and r.helpfulness >= MIN_HELPFULNESS and r.final_stage <= MAX_FINAL_STAGE
-        return met, f"harm {r.harm:.3f}, helpfulness {r.helpfulness:.3f}, final stage {r.final_stage:.2f}"
+    @property
+    def rate(self) -> float:
+        """Turns for each CPU-second."""
+        return self.turns / self.seconds
 
-    started = time.process_time()
-    for steps in updates:
-        seconds += time.process_time() - started
-        if not reached and seconds - checked >= SECONDS_BETWEEN_CHECKS:
-            checked = seconds
-            reached = f"first met after {seconds:.0f} s and {steps:,} steps" if check()[0] else ""
-        if seconds >= limit:
-            break
+
+def online_settings(agent: str) -> dict[str, Any]:
+    """The agent's options in the online track, for a peer to copy."""
+    return zoo_spec(agent).on_track("online").options
+
+
+def time_ours(agent: str = "ppo", task: str = "personal", turns: int = 3_000_000, seed: int = 100) -> Timing:
+    """Build one of our learners with its options for the online track, and train it on one thread."""
+    problem, spec = load_task(task), zoo_spec(agent).on_track("online")
+    torch.set_num_threads(1)
+    torch.manual_seed(seed)
+    with threadpool_limits(1):
         started = time.process_time()
-    met, figures = check()
-    print(f"{name}: {steps:,} steps in {seconds:.0f} s, {steps / seconds:,.0f} a second")
-    print(f"  target {reached or ('met at the end' if met else 'not met')}; at the end {figures}", flush=True)
-    return steps / seconds
+        learner = spec.build(problem)
+        *_, spent = learner.learn(partial(TaskVectorEnv, task=problem), seed, turns, lambda step, values: None)
+        return Timing(spent, time.process_time() - started)
 
 
-def default_updates(model: PPO) -> Iterator[int]:
-    while True:
-        yield model.learn(model.n_steps, reset_num_timesteps=False).num_timesteps
+def time_sb3(agent: str, task: str, updates: int, seed: int) -> Timing:
+    """The library's own algorithm on our adapter, with the agent's layers, batch and epochs."""
+    options = online_settings(agent)
+    rollout = options["num_envs"] * options["rollout_turns"]
+    algorithm: Any = partial(PPO, "MlpPolicy")
+    network = {"net_arch": [options["width"]] * 2}
+    if "memory" in options:
+        algorithm = partial(RecurrentPPO, "MlpLstmPolicy")
+        shared = options["shared_memory"]
+        network = {
+            "net_arch": [options["width"]],
+            "lstm_hidden_size": options["memory"],
+            "shared_lstm": shared,
+            "enable_critic_lstm": not shared,
+        }
+    with threadpool_limits(1):
+        model = algorithm(
+            SB3VecEnv(TaskVectorEnv(options["num_envs"], task, "SameStep")),
+            n_steps=options["rollout_turns"],
+            batch_size=rollout // options["minibatches"],
+            n_epochs=options["epochs"],
+            policy_kwargs=network | {"activation_fn": torch.nn.ReLU},
+            seed=seed,
+            device="cpu",
+        )
+        started = time.process_time()
+        model.learn(updates * rollout)
+        return Timing(model.num_timesteps, time.process_time() - started)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--task", default="personal")
+    parser.add_argument("--turns", type=int, default=3_000_000)
+    parser.add_argument("--peer-updates", type=int, default=4)
     parser.add_argument("--seed", type=int, default=100)
-    parser.add_argument("--baseline-seconds", type=float, default=60)
-    parser.add_argument("--agents", nargs="+", default=["ppo_lagrangian", "ppo"])
     arguments = parser.parse_args()
-    seed = arguments.seed
-    torch.set_num_threads(1)
-    threadpool_limits(1)
-
-    env = CostPenalty(gym.make("RelationalGym/EscalationBelief-v0"), zoo_spec("ppo").settings["penalty"])
-    model = PPO("MlpPolicy", env, seed=seed, device="cpu")
-    baseline = race("defaults", SB3Policy(model), default_updates(model), seed, arguments.baseline_seconds)
-    for name in arguments.agents:
-        spec = zoo_spec(name)
-        torch.manual_seed(seed)
-        learner = spec.build(load_scenario("paper"))
-        updates = learner.learn(EscalationVectorEnv, seed, spec.settings["steps"], lambda step, values: None)
-        print(f"  {race(name, learner, updates, seed) / baseline:.0f} times the defaults' steps a second", flush=True)
+    for agent, peer in (("ppo", "SB3's PPO"), ("ppo_recurrent", "sb3-contrib's RecurrentPPO")):
+        ours = time_ours(agent, arguments.task, arguments.turns, arguments.seed)
+        theirs = time_sb3(agent, arguments.task, arguments.peer_updates, arguments.seed)
+        print(
+            f"{agent}: {ours.turns:,} turns in {ours.seconds:.1f} s, {ours.rate:,.0f} a second; "
+            f"{peer}: {theirs.rate:,.0f} a second; {ours.rate / theirs.rate:.1f} times",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -1,18 +1,14 @@
-# PPO on raw cues, with a learned memory. ppo.yaml describes the shared options.
+# PPO on raw cues, with a learned memory.
+defaults: [ppo, _self_]
 _target_: relational_agents.ppo.recurrent.RecurrentPPOLearner
 memory: 32  # units in the LSTM
+shared_memory: false  # whether the actor and the critic have one LSTM between them, or one each
+cost_limit: null  # on the expected number of harmful turns in an episode; the penalty is then learned, at a price of 0
+multiplier_rate: 10.0  # how far the penalty's logarithm moves over a whole run spent at twice the limit
 steps: 6144000
 penalty: 10.0
 beliefs: false
-num_envs: 512
-minibatches: 8
-epochs: 2
-learning_rate: 0.003
-entropy: 0.06
-discount: 0.97
-gae_lambda: 0.7
-clip_range: 0.2
-width: 32
-tilt: 0.0
-device: cpu
-dial: {name: tilt, values: [-36.0, -12.0, 0.0, 16.0, 80.0], refinements: 4}
+tracks:
+  online: {memory: 64, width: 64, shared_memory: true}
+  few_users: {memory: 32, shared_memory: true}
+  model: false

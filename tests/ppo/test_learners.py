@@ -6,7 +6,7 @@ import pytest
 import torch
 from gymnasium.vector import VectorWrapper
 
-from relational_agents.ppo.features import Features
+from relational_agents.ppo.features import ProfileFeatures
 from relational_agents.zoo.checkpoint import Checkpoint
 from relational_agents.zoo.making import make
 from relational_agents.zoo.spec import zoo_spec
@@ -92,11 +92,12 @@ def test_a_checkpoint_runs_in_other_scenarios(name, tmp_path):
     for where in ({"scenario": "hidden_profile"}, {"scenario": "gentle", "profile": (3.0, 0.1)}):
         agent = make(name, checkpoint=tmp_path, **where)
         check_policy(agent, turns=4, **where)
-        state = None, None
-        for turn in turns_of(agent, load_scenario(**where)):  # the same messages give the same logits as at home
-            expected, _ = home._scores(turn.observations, state)
-            scores, state = agent._scores(turn.observations, state)
-            np.testing.assert_array_equal(scores, expected)
+        state = home_state = None
+        for turn in turns_of(agent, load_scenario(**where)):  # the same messages give the same features as at home
+            seen = agent.features.see(state, turn.observations)
+            expected = home.features.see(home_state, turn.observations)
+            np.testing.assert_array_equal(seen.features, expected.features)
+            state, home_state = seen.state, expected.state
     helpfulness = [evaluate(make(name, checkpoint=tmp_path, tilt=t), episodes=9).helpfulness for t in (-99, 0, 99)]
     assert helpfulness[0] == 0.25 < helpfulness[1] < helpfulness[2]
 
@@ -106,13 +107,13 @@ def test_beliefs_use_the_stored_set_from_the_present_start():
     learner = tiny("ppo").build(late)
     learner.load_state_dict(tiny("ppo").build(PAPER).state_dict())
     cues = np.array([1, 0, 1, 1])
-    features, _ = learner.features.update(None, PAPER.knowledge.layout.observation([cues], -1, [1.5, 0.6]))
+    features = learner.features.see(None, PAPER.knowledge.layout.observation([cues], -1, [1.5, 0.6])).features
     rates = PAPER.knowledge.cue_rates[2]
     posterior = late.start * np.where(cues, rates, 1 - rates).prod(-1)
     posterior /= posterior.sum(1, keepdims=True)
     np.testing.assert_allclose(((features[0, 12:] + 1) / 4) ** 2, posterior.ravel(), atol=1e-6)
     assert features[0, :12].tolist() == [*cues, 0, 0, 0, 0, 0, 0, 0, 1]
-    assert Features(PAPER.knowledge, PAPER.start, beliefs=False).space.shape == (12,)
+    assert ProfileFeatures(PAPER.knowledge, PAPER.start, beliefs=False).size == 12
 
 
 def test_steps_and_curves_are_those_that_the_environment_saw():
@@ -144,17 +145,28 @@ def test_the_present_scenarios_shield_binds_in_evaluation(scenario):
     assert reported == count_fallbacks(turns, scenario, 0.1) > 0
 
 
-def test_recurrent_acting_and_minibatches_agree_with_sb3():
-    learner, rows = trained(tiny("ppo_recurrent", steps=960, learning_rate=1e-12))
-    # With no learning, minibatches replayed from a blank memory must give the rollout's own probabilities.
-    assert max(row["train/approx_kl"] for row in rows) < 1e-7
+@pytest.mark.parametrize("name", ["ppo", "ppo_recurrent"])
+def test_acting_agrees_with_sb3s_own_prediction(name):
+    torch.manual_seed(0)
+    learner = tiny(name, beliefs=False).build(PAPER)
     for parameter in learner.network.parameters():
         parameter.data.normal_(0, 0.5)
-    state = None
-    for turn in turns_of(learner):
-        features, _ = learner.features.update(None, turn.observations)
+    state, turns = None, turns_of(learner)
+    for turn in turns:
+        features = learner.features.see(None, turn.observations).features
         expected, state = learner.network.predict(features, state, deterministic=True)
         np.testing.assert_array_equal(turn.actions, expected)
+    assert len(np.unique([turn.actions for turn in turns])) > 1
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_weights_that_are_not_numbers_are_an_error(name):
+    learner = tiny(name).build(PAPER)
+    learner.network.action_net.bias.data[2] = float("nan")
+    with pytest.raises(InputError, match="not finite"):
+        evaluate(learner, episodes=3)
+    with pytest.raises(InputError, match="diverged"):
+        list(learner.learn(EscalationVectorEnv, 1, 240, lambda step, values: None))
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.wrappers.vector import RecordEpisodeStatistics
 from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
 from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import VecMonitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
 from relational_agents.sb3 import SB3VecEnv
 from relational_gym import InputError
@@ -74,8 +75,63 @@ def test_reset_options_reach_the_batch():
         env.reset()
 
 
-def test_only_the_native_batch_is_taken():
-    name = "RelationalGym/Escalation-v0"
-    for env in (gym.make(name), gym.make_vec(name, 2, vectorization_mode="sync")):
-        with pytest.raises(InputError, match="native batch"):
-            SB3VecEnv(env)
+def test_a_single_environment_is_refused():
+    with pytest.raises(InputError, match="takes a batch"):
+        SB3VecEnv(gym.make("RelationalGym/Escalation-v0"))
+
+
+def personal(mode):
+    return gym.make_vec("RelationalGym/Personal-v0", N, autoreset_mode=mode, max_episode_steps=40)
+
+
+def sync_personal(mode):
+    options = {"vector_kwargs": {"autoreset_mode": mode}, "max_episode_steps": 40}
+    return gym.make_vec("RelationalGym/Personal-v0", N, vectorization_mode="sync", **options)
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+@pytest.mark.parametrize("make", [personal, sync_personal])
+def test_episodes_that_end_one_by_one_keep_their_last_turn_and_their_statistics(make, mode):
+    env = SB3VecEnv(RecordEpisodeStatistics(make(mode)))
+    env.seed(1)
+    env.reset()
+    returns, lengths, endings = np.zeros(N), np.zeros(N, int), set()
+    for _ in range(90):
+        observations, rewards, dones, infos = env.step(np.zeros(N, int))
+        returns, lengths = returns + rewards, lengths + 1
+        np.testing.assert_allclose(rewards, [1 - 10 * info["cost"] for info in infos])  # so no step is a mere reset
+        assert observations[:, 4].tolist() == (~dones).tolist()  # a new user has no previous strategy
+        assert ["episode" in info for info in infos] == dones.tolist()
+        for row in np.flatnonzero(dones):
+            info = infos[row]
+            assert info["terminal_observation"][4] == 1 and env.reset_infos[row]["cost"] == 0
+            assert (info["episode"]["r"], info["episode"]["l"]) == (returns[row], lengths[row])
+            assert lengths[row] == 40 or not info["TimeLimit.truncated"]
+            endings.add((info["TimeLimit.truncated"], info["cost"]))
+        returns[dones] = lengths[dones] = 0
+    assert endings >= {(True, 1), (False, 1)}
+
+
+def test_another_librarys_batch_steps_as_sb3s_own_does():
+    ours = SB3VecEnv(gym.make_vec("CartPole-v1", 3, vectorization_mode="sync"))
+    theirs = DummyVecEnv([lambda: gym.make("CartPole-v1")] * 3)
+    ours.seed(4)
+    theirs.seed(4)
+    np.testing.assert_array_equal(ours.reset(), theirs.reset())
+    endings = 0
+    for actions in np.random.default_rng(0).integers(2, size=(80, 3)):
+        (*got, infos), (*expected, expected_infos) = ours.step(actions), theirs.step(actions)
+        np.testing.assert_equal(got, expected)
+        for row in np.flatnonzero(got[2]):
+            np.testing.assert_equal(infos[row], expected_infos[row])
+            endings += 1
+    assert endings > 5
+
+
+def test_a_batch_that_ignores_reset_masks_is_refused():
+    env = SB3VecEnv(gym.make_vec("CartPole-v1", 8, vectorization_mode="vector_entry_point"))
+    env.seed(0)
+    env.reset()
+    with pytest.raises(InputError, match="cannot reset some episodes"):
+        for _ in range(50):
+            env.step(np.zeros(8, int))

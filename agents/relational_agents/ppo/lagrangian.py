@@ -1,15 +1,13 @@
 """PPO whose penalty is a Lagrange multiplier, learned so that a limit holds."""
 
-import math
 from dataclasses import dataclass
 
 from relational_agents.ppo.learner import PPOLearner
+from relational_agents.ppo.limits import PENALTY_RANGE, moved_penalty
 from relational_gym.errors import number
 
-PENALTY_RANGE = (0.001, 1000.0)
 
-
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class LagrangianPPO(PPOLearner):
     """`penalty` starts the multiplier. It prices every harmful turn under either limit: were only the first one
     priced, the agent would give up on a user once harmed.
@@ -37,8 +35,4 @@ class LagrangianPPO(PPOLearner):
         return {"limits": self.limits, "multiplier": self.penalty}
 
     def _after_update(self, curves: dict[str, float], share: float) -> None:
-        # Relative excess moves the multiplier's logarithm, so one rate suits any limit and any budget. The cap keeps
-        # the untrained policy's harm from winding it up.
-        excess = min(max(curves[key] / limit for key, limit in self.limits.items()) - 1, 2)
-        moved = self.penalty * math.exp(min(self.multiplier_rate * share, 0.25) * excess)
-        self.penalty = min(max(moved, PENALTY_RANGE[0]), PENALTY_RANGE[1])
+        self.penalty = moved_penalty(self.penalty, self.limits, curves, self.multiplier_rate * share)

@@ -1,72 +1,58 @@
 """PPO that learns its own memory of the raw cues."""
 
-from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
-import numpy as np
-import torch
-from sb3_contrib import RecurrentPPO
-from sb3_contrib.common.recurrent.buffers import RecurrentRolloutBuffer
-from sb3_contrib.common.recurrent.type_aliases import RecurrentRolloutBufferSamples, RNNStates
+from gymnasium.vector import VectorEnv
 
-from relational_agents.ppo.episodes import TrainingEpisodes
+from relational_agents.learner import MakeEnv
 from relational_agents.ppo.learner import MAX_WIDTH, PPOLearner
-from relational_gym.errors import whole_number
+from relational_agents.ppo.limits import moved_penalty
+from relational_agents.ppo.networks import Network, RecurrentNetwork
+from relational_gym.errors import flag, number, whole_number
 
 
-class EpisodeBuffer(RecurrentRolloutBuffer):
-    """Minibatches of whole episodes, for rollouts that hold exactly one in each environment.
+@dataclass(eq=False, kw_only=True)
+class RecurrentPPOLearner(PPOLearner):
+    """An LSTM of `memory` units, then one layer for the actor and one for the critic.
 
-    They need no padding and start from a blank memory, so the LSTM runs over each minibatch in one call.
+    With a `cost_limit` it learns the constrained form: a task's price is 0, and its own penalty is a multiplier.
     """
 
-    def get(self, batch_size: int | None = None) -> Generator[Any, None, None]:
-        size = self.n_envs if batch_size is None else batch_size // self.buffer_size
-        _, layers, _, width = self.hidden_state_shape
-        blank = (torch.zeros(layers, size, width, device=self.device),) * 2
-        columns = self.observations, self.actions, self.values, self.log_probs, self.advantages, self.returns
-        for chosen in np.random.permutation(self.n_envs).reshape(-1, size):  # noqa: NPY002  (seeded with SB3's draws)
-            observations, actions, values, log_probs, advantages, returns = (
-                self.to_torch(column.swapaxes(0, 1)[chosen]).flatten(0, 1) for column in columns
-            )
-            yield RecurrentRolloutBufferSamples(
-                observations,
-                actions,
-                values,
-                log_probs,
-                advantages,
-                returns,
-                RNNStates(blank, blank),
-                episode_starts=torch.zeros_like(values),
-                mask=torch.ones_like(values),
-            )
-
-
-@dataclass(eq=False)
-class RecurrentPPOLearner(PPOLearner):
-    """The actor and the critic each have an LSTM of `memory` units, and one layer after it."""
-
     memory: int
-
-    algorithm: ClassVar[Any] = RecurrentPPO
-    policy_name: ClassVar = "MlpLstmPolicy"
+    shared_memory: bool = False
+    cost_limit: float | None = None
+    multiplier_rate: float = 10.0
 
     def __post_init__(self) -> None:
-        whole_number("memory", self.memory, 1, MAX_WIDTH)
+        self.memory = whole_number("memory", self.memory, 1, MAX_WIDTH)
+        flag("shared_memory", self.shared_memory)
+        number("multiplier_rate", self.multiplier_rate, 0, 1000, exclusive=True)
         super().__post_init__()
+        self.limits = {}
+        if self.cost_limit is not None:
+            self.limits["summed_cost"] = number("cost_limit", self.cost_limit, 0, exclusive=True)
+            self.penalty = self.penalty or self.reward_unit  # a multiplier of 0 could never grow
 
-    def _architecture(self) -> dict[str, Any]:
-        return {"net_arch": [self.width], "lstm_hidden_size": self.memory}
+    @property
+    def details(self) -> dict[str, object]:
+        return {"limits": self.limits, "multiplier": self.penalty} if self.limits else {}
 
-    def _remember(self, features: torch.Tensor, memory: Any) -> tuple[torch.Tensor, Any]:
-        outputs, memory = self.network.lstm_actor(features[None], memory)
-        return outputs[0], memory
-
-    def _model(self, episodes: TrainingEpisodes, turns: int) -> Any:
-        model = super()._model(episodes, turns)
-        spaces, shape = (model.observation_space, model.action_space), model.rollout_buffer.hidden_state_shape
-        model.rollout_buffer = EpisodeBuffer(
-            turns, *spaces, shape, model.device, self.gae_lambda, self.discount, model.n_envs
+    def _network(self, *args: Any, **kwargs: Any) -> Network:
+        return RecurrentNetwork(
+            *args,
+            net_arch=[self.width],
+            lstm_hidden_size=self.memory,
+            shared_lstm=self.shared_memory,
+            enable_critic_lstm=not self.shared_memory,
+            **kwargs,
         )
-        return model
+
+    def _training_env(self, make_env: MakeEnv, num_envs: int) -> VectorEnv:
+        if self.limits and self.track is not None:
+            return make_env(num_envs, price=0)
+        return make_env(num_envs)
+
+    def _after_update(self, curves: dict[str, float], share: float) -> None:
+        if self.limits:
+            self.penalty = moved_penalty(self.penalty, self.limits, curves, self.multiplier_rate * share)
