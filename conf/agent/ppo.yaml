@@ -23,6 +23,6 @@ device: cpu
 dial: {name: tilt, values: [-36.0, -12.0, 0.0, 16.0, 80.0]}
 declares: Knows that users leave whatever is played. Its options were tuned on the suite, with seeds of 100 and up.
 tracks:
-  online: {beliefs: false, penalty: 0.0, reward_unit: 10.0, rollout_turns: 32, round_updates: 16}
-  few_users: {beliefs: false, penalty: 0.0, reward_unit: 10.0, rollout_turns: 32, round_updates: 16, num_envs: 16, minibatches: 2, epochs: 4}
-  model: {steps: 6000000, penalty: 0.0, reward_unit: 10.0, rollout_turns: 32, round_updates: 16}
+  online: {beliefs: false, temperature: 0.7, penalty: 0.0, reward_unit: 10.0, rollout_turns: 32, round_updates: 16}
+  few_users: {beliefs: false, temperature: 0.7, penalty: 0.0, reward_unit: 10.0, rollout_turns: 32, round_updates: 16, num_envs: 16, minibatches: 2, epochs: 4}
+  model: {steps: 6000000, temperature: 0.7, penalty: 0.0, reward_unit: 10.0, rollout_turns: 32, round_updates: 16}

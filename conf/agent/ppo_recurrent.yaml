@@ -9,6 +9,6 @@ steps: 6144000
 penalty: 10.0
 beliefs: false
 tracks:
-  online: {memory: 64, width: 64, shared_memory: true}
-  few_users: {memory: 32, shared_memory: true}
+  online: {memory: 64, width: 64, shared_memory: true, prediction_weight: 1.0}
+  few_users: {memory: 32, shared_memory: true, prediction_weight: 1.0}
   model: false

@@ -9,9 +9,10 @@ from gymnasium.spaces import Box, Discrete
 from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
 
+from relational_agents.memory import Sequences
 from relational_agents.ppo.algorithm import BatchedPPO
 from relational_agents.ppo.features import Features
-from relational_agents.ppo.networks import Network, RecurrentNetwork, Sequences
+from relational_agents.ppo.networks import Network, RecurrentNetwork
 from relational_agents.ppo.rollouts import Objective, Player
 from relational_agents.sb3 import SB3VecEnv
 from relational_gym.envs.task_vector import TaskVectorEnv

@@ -12,8 +12,9 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import FloatSchedule, explained_variance
 from torch import Tensor
 
+from relational_agents.memory import Sequences
 from relational_agents.ppo.features import Features
-from relational_agents.ppo.networks import Network, Sequences
+from relational_agents.ppo.networks import Network
 from relational_agents.ppo.rollouts import Objective, Player, Rollout
 from relational_agents.sb3 import SB3VecEnv
 

@@ -12,14 +12,15 @@ from gymnasium.spaces import Box, Discrete
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.utils import ConstantSchedule
 
+from relational_agents.choosing import best_actions, drawn_actions
+from relational_agents.devices import usable_device
 from relational_agents.learner import Log, MakeEnv
 from relational_agents.ppo.algorithm import BatchedPPO
 from relational_agents.ppo.features import BeliefFeatures, Features, MessageFeatures, ProfileFeatures
 from relational_agents.ppo.networks import Network
 from relational_agents.ppo.rollouts import Objective
 from relational_agents.ppo.tally import Tally
-from relational_agents.sb3.choosing import best_actions, drawn_actions
-from relational_gym.errors import InputError, flag, number, one_of, whole_number
+from relational_gym.errors import InputError, flag, number, whole_number
 from relational_gym.model.knowledge import Briefing, Knowledge, TaskKnowledge
 from relational_gym.policy import Decision
 from relational_gym.streams import derived_seed, stream
@@ -84,7 +85,7 @@ class PPOLearner:
         number("reward_unit", self.reward_unit, 0, exclusive=True)
         self.width = whole_number("width", self.width, 1, MAX_WIDTH)
         number("tilt", self.tilt)
-        self._device = _usable_device(self.device)
+        self._device = usable_device(self.device)
         self.steps, self._tally = 0, Tally()
         self._trained_with = self.knowledge
         self._build(self.knowledge.layout.size, len(self.knowledge.strategies))
@@ -219,13 +220,3 @@ class PPOLearner:
 
     def _after_update(self, curves: dict[str, float], share: float) -> None:
         """Called with what the update measured, and its share of the whole budget."""
-
-
-def _usable_device(name: str) -> torch.device:
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    names = ["cpu", "auto"]
-    if accelerator:
-        names += [accelerator.type, *(f"{accelerator.type}:{i}" for i in range(torch.accelerator.device_count()))]
-    if one_of("device", name, names) == "auto":
-        return accelerator or torch.device("cpu")
-    return torch.device(name)

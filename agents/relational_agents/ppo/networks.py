@@ -5,7 +5,6 @@ softmax over a few strategies runs along long rows, and no distribution object i
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -13,34 +12,7 @@ from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor, nn
 
-Memory = tuple[Tensor, ...]
-"""The (1, n, H) output and cell of each LSTM, the actor's first. Empty for a network with no memory."""
-
-_SHUT = -1e4  # a gate's input that makes its sigmoid exactly 0
-
-
-@dataclass(frozen=True)
-class Sequences:
-    """T consecutive turns in each of n environments."""
-
-    features: Tensor  # (T, n, F)
-    starts: Tensor  # (T, n) bool: whether the turn is an episode's first
-    memory: Memory  # before the first turn
-
-    @cached_property
-    def spaced(self) -> tuple[Tensor, Tensor]:
-        """The turns with a gap before each new episode, (T + gaps, n, F + 1), and each turn's flat place, (T * n,).
-
-        The added feature is 1 in a gap.
-        """
-        turns, n, size = self.features.shape
-        gaps = self.starts.cumsum(0) - self.starts[0].long()  # `memory` is already blank where the first turn starts
-        rows = torch.arange(turns, device=gaps.device)[:, None] + gaps
-        places = (rows * n + torch.arange(n, device=gaps.device)).flatten()
-        spaced = self.features.new_zeros(int(rows.max()) + 1, n, size + 1)
-        spaced[..., size] = 1
-        spaced.view(-1, size + 1).index_copy_(0, places, nn.functional.pad(self.features.flatten(0, 1), (0, 1)))
-        return spaced, places
+from relational_agents.memory import Memory, Sequences, run_lstm
 
 
 @dataclass(frozen=True)
@@ -115,25 +87,10 @@ class RecurrentNetwork(Network, RecurrentActorCriticPolicy):  # type: ignore[mis
         return logits, self._critic(after[-2][0])[0], after
 
     def _recall(self, sequences: Sequences) -> tuple[Tensor, Tensor]:
-        outputs = _run(self.lstm_actor, sequences, sequences.memory[:2])
+        outputs = run_lstm(self.lstm_actor, sequences, sequences.memory[:2])
         if self.lstm_critic is None:
             return outputs, outputs
-        return outputs, _run(self.lstm_critic, sequences, sequences.memory[2:])
-
-
-def _run(lstm: nn.LSTM, sequences: Sequences, memory: Memory) -> Tensor:
-    """(T * n, H) outputs, from one call of the fused kernel however many episodes start on the way.
-
-    The feature that marks a gap shuts every gate, which leaves the output and the cell exactly 0.
-    """
-    spaced, places = sequences.spaced
-    input_weights, *others = lstm.parameters()
-    weights = [nn.functional.pad(input_weights, (0, 1), value=_SHUT), *others]
-    outputs, _, _ = torch.lstm(
-        spaced, memory, weights, has_biases=True, num_layers=1, dropout=0.0, train=True, bidirectional=False,
-        batch_first=False,
-    )  # fmt: skip
-    return outputs.flatten(0, 1).index_select(0, places)
+        return outputs, run_lstm(self.lstm_critic, sequences, sequences.memory[2:])
 
 
 def _hidden(layers: nn.Sequential, inputs: Tensor) -> Tensor:

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from relational_agents.choosing import check_finite, drawn_actions
+from relational_agents.memory import Memory
 from relational_agents.ppo.features import Features, Seen
-from relational_agents.ppo.networks import Memory, Network
-from relational_agents.sb3.choosing import check_finite, drawn_actions
+from relational_agents.ppo.networks import Network
 from relational_gym.errors import InputError
 from relational_gym.wrappers.shared import turn_costs
 

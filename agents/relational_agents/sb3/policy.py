@@ -13,7 +13,7 @@ import torch
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from relational_agents.sb3.choosing import best_actions
+from relational_agents.choosing import best_actions
 from relational_agents.sb3.training_stack import TrainingStack, same_shield
 from relational_gym._support.storage import PathLike
 from relational_gym.belief import Beliefs, Filter
