@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from relational_agents.planner.budget import MAX_PENALTY, within_budget
+from relational_agents.planner.budget import within_budget
 from relational_agents.planner.policy import SolvedPolicy
 from relational_agents.planner.solution import Index, Solution
-from relational_agents.planner.solver import Effort, solve
+from relational_agents.planner.solver import MAX_DISCOUNT, MAX_PENALTY, Effort, solve
 from relational_gym.errors import InputError, number, whole_number
 from relational_gym.model.knowledge import Knowledge, ModelKnowledge, TaskKnowledge
 from relational_gym.model.users import UserModel
 from relational_gym.policy import Decision
 from relational_gym.tasks.values import solve_with_full_knowledge
 
-_MAX_DISCOUNT = 0.999
 _TIE_BREAK = 1e-11  # of the largest return: more than rounding, so that equal strategies go to the lower index
 
 
@@ -97,7 +96,7 @@ class KnownStage:
 
 def _check_objective(penalty: float, discount: float) -> None:
     number("penalty", penalty, 0, MAX_PENALTY)
-    number("discount", discount, 0.01, _MAX_DISCOUNT)
+    number("discount", discount, 0.01, MAX_DISCOUNT)
 
 
 def _as_if_revealed(users: UserModel, penalty: float, discount: float) -> Solution:

@@ -7,14 +7,13 @@ import numpy as np
 
 from relational_agents.planner.policy import SolvedPolicy
 from relational_agents.planner.solution import Solution
-from relational_agents.planner.solver import Effort, solve
+from relational_agents.planner.solver import MAX_PENALTY, Effort, solve
 from relational_gym import evaluate
 from relational_gym.errors import InputError
 from relational_gym.evaluation.results import wilson_interval
 from relational_gym.model import Knowledge, Scenario
 from relational_gym.streams import derived_seed
 
-MAX_PENALTY = 1e6
 _PENALTIES = [0.0, *np.geomspace(0.1, 1000, 127).tolist(), 1e4, MAX_PENALTY]
 
 

@@ -18,6 +18,9 @@ from relational_gym.model.users import UserModel
 from relational_gym.streams import stream
 from relational_gym.tasks.values import policy_returns
 
+MAX_PENALTY = 1e6
+MAX_DISCOUNT = 0.999
+
 _EXPLORATION = 0.03  # the chance of a uniform strategy while points are gathered
 _LOOKS, _TURNS_BETWEEN_LOOKS = 4, 5  # a round sees each simulated user's belief four times
 _SKETCH = 48  # distances between longer beliefs are measured in a random projection of this size
