@@ -87,6 +87,35 @@ def gymnax_cartpole(n: int, generator: str) -> Run:
     return run
 
 
+def under_scan(task: str, n: int, generator: str, turns: int = 128) -> Run:
+    """One of our tasks, or gymnax's CartPole, with `turns` steps in one compiled `scan`."""
+    import gymnax
+    import jax
+
+    import relational_gym.jax
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    env, params = gymnax.make(task) if task == "CartPole-v1" else relational_gym.jax.make(task)
+
+    def step(carried: Any, actions: Any) -> Any:
+        keys = jax.random.split(carried[0], n + 1)
+        observations, state, *outcome, _ = jax.vmap(env.step, (0, 0, 0, None))(keys[1:], carried[1], actions, params)
+        return (keys[0], state), (observations, *outcome)  # kept, as a learner's rollout keeps them
+
+    scan = jax.jit(lambda carried, actions: jax.lax.scan(step, carried, actions))
+    key = jax.random.key(0, impl=generator)
+    carried = key, jax.vmap(env.reset, (0, None))(jax.random.split(key, n), params)[1]
+    actions = jax.numpy.asarray(np.array(_actions(turns, n, env.num_actions, np.int32)))
+
+    def run() -> int:
+        nonlocal carried
+        carried, kept = scan(carried, actions)
+        jax.block_until_ready(kept)
+        return turns * n
+
+    return run
+
+
 def parallel_game(module: str) -> Run:
     env = importlib.import_module(module).parallel_env()
     env.reset(seed=0)
