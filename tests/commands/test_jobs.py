@@ -93,6 +93,8 @@ def test_a_model_file_runs_and_rerun_notices_a_change(command, tmp_path):
         ("agent.plan_horizon=7", "1 to 6"),
         ("episodes=-5", "from 1 to"),
         ("+sede=3", "seed"),
+        ("env=task", "env.task=VALUE"),
+        ("env=personal frontier=true", "a task has one score"),
         ("env.profile=hihg", "low, medium, high"),
         ("agent=gflownet frontier=true agent.dial.values=[0.1,2]", "(0, 1)"),
         ("experiment=benchmark experiment.agents=[exct]", "myopic_shield"),

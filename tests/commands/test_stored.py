@@ -7,7 +7,7 @@ import pytest
 
 from relational_agents import make
 from relational_agents.experiment.rerun import rerun
-from relational_gym import Results, evaluate, load_scenario
+from relational_gym import Results, evaluate, load_results, load_scenario
 from relational_gym.report.runs import load_runs
 from relational_gym.report.summary import summarise
 
@@ -35,3 +35,9 @@ def test_a_checkpoint_opens_and_acts_as_it_did(name):
     expected = json.loads((STORED / "checkpoints.json").read_text())[name]
     results = evaluate(make(name, checkpoint=STORED / f"{name}.pt"), episodes=300)
     assert [results.harm, results.helpfulness] == pytest.approx(expected, abs=0.004)
+
+
+def test_results_find_a_task_file_from_their_own_folder():
+    project = STORED.with_name("own-task")
+    assert load_results(project / "run").env_settings == {"task": str((project / "task.npz").resolve())}
+    assert rerun(project / "run", None, None, trust=False)[0]

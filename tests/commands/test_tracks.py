@@ -202,3 +202,16 @@ def test_the_leaderboard_runs_through_a_launcher(command, project, launcher):
     expected = evaluate(make("constant", "stranger", strategy=2), episodes=40)
     assert json.loads((board / "model/stranger/rule/0/results.json").read_text())["score"] == expected.score
     assert (board / "report/index.html").exists()
+
+
+def test_the_leaderboard_trains_a_learner_in_each_track_seed_by_seed(command, project):
+    arguments = ["experiment=leaderboard", "experiment.agents=[tally,random]", "experiment.tracks=[few_users,offline]"]
+    arguments += ["experiment.tasks=[stranger]", "experiment.seeds=[0,1]", "experiment.steps_share=0.5"]
+    arguments += ["experiment.workers=1", "episodes=40", "evaluations=1", "evaluation_episodes=2", "logger=none"]
+    command("evaluate", *arguments, cwd=project)
+    paths = sorted(project.glob("outputs/leaderboard/*/*/*/*/results.json"), key=lambda path: path.stat().st_mtime_ns)
+    made = [(each.agent, each.track, each.seed, each.training["steps"]) for each in map(load_results, paths)]
+    assert [each[:3] for each in made] == [
+        ("tally", track, seed) for seed in (0, 1) for track in ("few_users", "offline")
+    ]
+    assert 950 < made[0][3] <= 1000

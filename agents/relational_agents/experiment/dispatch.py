@@ -14,7 +14,7 @@ from typing import Any, cast
 from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, MissingMandatoryValue, OmegaConf
 
 from relational_agents.experiment.folder import RunFolder
 from relational_agents.experiment.job import Job
@@ -81,7 +81,10 @@ def _chosen(hydra: HydraConf) -> list[str]:
 
 
 def _settings(config: DictConfig, hydra: HydraConf) -> dict[str, Any]:
-    settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    try:
+        settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    except MissingMandatoryValue as error:
+        raise InputError(f"{error.full_key} has no default; give it as {error.full_key}=VALUE") from None
     for key in settings:
         one_of("option", key, _KEYS)
     if missing := [key for key in _KEYS if key not in settings and key != "experiment"]:

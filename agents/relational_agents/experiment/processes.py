@@ -29,8 +29,11 @@ def as_parent() -> Iterator[None]:
     """Hold a lock, which the system frees however this process ends. That is how workers learn of it."""
     temporary = tempfile.TemporaryDirectory(prefix="relational-gym-", ignore_cleanup_errors=True)
     with temporary as folder, FileLock(Path(folder, "alive")) as lock:
-        os.environ[_PARENT] = f"{os.getpid()}:{lock.lock_file}"
-        yield
+        outer, os.environ[_PARENT] = os.environ.get(_PARENT, ""), f"{os.getpid()}:{lock.lock_file}"
+        try:
+            yield
+        finally:
+            os.environ[_PARENT] = outer
 
 
 @cache

@@ -56,7 +56,8 @@ def _refuse_unknown_code(stored: AnyResults, path: Path, trust: bool) -> None:
     variant_is_named = not isinstance(stored, VariantResults) or any(targets_in(stored.env_settings))
     if "_target_" not in stored.agent_settings or not variant_is_named:
         raise InputError(f"{path} came from a policy or variant built in Python, so only that code can run it again")
-    outside = list(targets_in([stored.env_settings, stored.built_for, stored.training]))
+    worlds = [stored.env_settings, stored.built_for or {}, (stored.training or {}).get("env_settings", {})]
+    outside = [f"env.{key}" for key in ("wrappers", "make") if any(key in settings for settings in worlds)]
     if not is_zoo_agent(stored.agent_settings):
         outside += targets_in(stored.agent_settings)
     if outside and not trust:

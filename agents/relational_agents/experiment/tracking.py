@@ -74,6 +74,8 @@ class Tracker:
             return
         with self._harmless():
             os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # or an offline run would still phone home
+            if "weave" not in sys.modules:  # or W&B takes a project's `agents` package for a library, and advertises
+                os.environ.setdefault("WANDB_DISABLE_WEAVE", "true")
             # A table waits there until it is synced. The default, under the home folder, is lost with a cluster's node.
             os.environ["WANDB_DATA_DIR"] = _CHOSEN_DATA_DIR or str(self._options["dir"] / "wandb")
             import wandb

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from relational_agents.experiment.folder import RunFolder
 from relational_agents.experiment.launching import has_launcher, launched
-from relational_agents.experiment.processes import exit_with_parent, limit_threads
+from relational_agents.experiment.processes import as_parent, exit_with_parent, limit_threads
 from relational_gym._support.commandline import progress_bar
 
 
@@ -38,11 +38,12 @@ def failures(pieces: Sequence[Work], workers: int, threads: int) -> list[Work]:
     else:
         outcomes = _here(pieces)
     failed = []
-    for work, error in progress_bar("runs", len(pieces), iterable=outcomes):
-        if error is not None:
-            logging.getLogger(__name__).error("%s failed", work.folder.path, exc_info=error)
-            print(f"{work.folder.path} failed: {error}", file=sys.stderr)
-            failed.append(work)
+    with as_parent():  # here too, since this job may be on another machine than the command
+        for work, error in progress_bar("runs", len(pieces), iterable=outcomes):
+            if error is not None:
+                logging.getLogger(__name__).error("%s failed", work.folder.path, exc_info=error)
+                print(f"{work.folder.path} failed: {error}", file=sys.stderr)
+                failed.append(work)
     return failed
 
 
