@@ -141,10 +141,10 @@ def _time(rows: Sequence[Row]) -> str:
     if not runs:
         return ""
     preparing = sum(run.preparation_seconds or 0 for run in runs) / 3600
-    deciding = sum(run.seconds_per_decision * run.score.users * EVALUATION_TURNS for run in runs) / 3600
+    deciding = sum(run.seconds_per_decision * run.score.users * EVALUATION_TURNS for run in runs) / 60
     return (
         f"These {len(runs):,} runs took {preparing:.1f} CPU-hours to train or plan, and their agents took "
-        f"{deciding:.1f} more to act in the evaluation.\n"
+        f"{deciding:.0f} CPU-minutes to act in the evaluation.\n"
     )
 
 

@@ -56,10 +56,10 @@ class Seconds(Number):
     def __str__(self) -> str:
         if self.value < 1e-6:
             return f"{self.value * 1e9:.0f} ns"
-        if self.value < 1e-2:
-            return f"{self.value * 1e6:,.1f} µs"
-        if self.value < 10:
-            return f"{self.value:.2f} s"
+        if self.value < 1e-3:
+            return f"{self.value * 1e6:.1f} µs"
+        if self.value < 1:
+            return f"{self.value * 1e3:.0f} ms"
         return f"{self.value:,.0f} s"
 
 

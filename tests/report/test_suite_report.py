@@ -1,7 +1,7 @@
 import csv
 from dataclasses import replace
 from itertools import product
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 import numpy as np
 import pytest
@@ -157,3 +157,10 @@ def test_real_runs_reach_the_page_its_files_and_a_filtered_table(tmp_path):
     (tmp_path / "report" / "tables" / "my_own.tex").touch()
     write_report(tmp_path / "variant", tmp_path / "report")
     assert sorted(path.name for path in tmp_path.glob("report/*/*")) == ["my_own.tex", "variants.csv", "variants.tex"]
+
+
+def test_the_example_in_the_docs_runs(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "reports.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert "| always_3 |" in capsys.readouterr().out
