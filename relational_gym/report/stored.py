@@ -1,5 +1,6 @@
 """The report's records as JSON files."""
 
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,7 @@ from relational_gym.errors import InputError
 
 PUBLISHED = Path(__file__).with_name("published")
 _SETTINGS = ("identity", "setting", "level")  # rows are matched by these, so they are never rounded
-_adapter = cache(TypeAdapter)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 Record = TypeVar("Record")
 
