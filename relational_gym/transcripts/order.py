@@ -185,7 +185,8 @@ def _by_time(gathered: pd.DataFrame, times: Times, columns: Columns) -> pd.DataF
     conversation, position = pd.factorize(gathered["conversation"])[0], np.arange(len(gathered))
     directions = _directions(gathered, times.seconds)
     shuffled, cells = directions.all(axis=1).to_numpy()[conversation], gathered[times.column]
-    if shuffled.any() and not times.dated and not columns.time:
+    # Such a column may hold durations, or clock times that pass midnight.
+    if not times.dated and not columns.time and directions.any().all():
         raise InputError(f"{times.column} holds no dates, and does not follow the rows' order; {_SAY_THE_ORDER}")
     refuse_rows(cells, shuffled & np.isnan(times.seconds), "is empty, and the rows are out of order; give its time")
     # A message with no time stays beside its neighbour in the file.

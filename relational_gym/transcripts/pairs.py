@@ -90,6 +90,8 @@ def find_pairs(
     }
     if not len(reply):
         causes = "".join(f"; {what}: {turns.sum():,}" for what, turns in parted.items() if turns.any())
+        if parted[ACROSS_GAPS].any():
+            causes += "; if the turn column only orders the messages, name it with --time-column instead"
         raise InputError(
             f"no labelled user message is directly followed by a labelled reply ({asks.sum():,} turns of users and"
             f" {replies.sum():,} replies have labels{causes})"

@@ -22,6 +22,7 @@ _TIME_WORD = re.compile(r"(time|date|stamp|sent| at|edat|utc)\b")
 _NUMBER = r"[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
 _CLOCK = r"(?i)(\d{1,3}):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?"
 _YEAR_LAST = r"(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}|\d\d)\b,?"
+_LAYOUTS = ("ISO8601", "%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p", "mixed")  # The last reads most, but slowly.
 _SPREADSHEET_DAYS = (36_526, 73_051)  # The years 2000 to 2099, as spreadsheets count days.
 _SPREADSHEET_DAY_OF_1970 = 25_569
 
@@ -135,10 +136,11 @@ def _from_dates(values: pd.Series, date_order: str | None) -> np.ndarray:
     values = _with_year_first(values, date_order)
     # Without a year, the parser would take "May" or "3" for a date in the present one.
     values = values.where(values.str.contains(r"\d{4}\D|\D\d{4}|\d-[A-Za-z]{3}-\d\d"), "")
-    seconds = _seconds(pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True))
-    in_words = np.isnan(seconds) & (values != "").to_numpy(bool)
-    with warnings.catch_warnings(action="ignore"):
-        seconds[in_words] = _seconds(pd.to_datetime(values[in_words], format="mixed", errors="coerce", utc=True))
+    seconds = np.full(len(values), np.nan)
+    for layout in _LAYOUTS:
+        unread = np.isnan(seconds) & (values != "").to_numpy(bool)
+        with warnings.catch_warnings(action="ignore"):
+            seconds[unread] = _seconds(pd.to_datetime(values[unread], format=layout, errors="coerce", utc=True))
     return seconds
 
 

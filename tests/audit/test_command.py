@@ -56,6 +56,13 @@ def test_the_demo_finds_what_it_planted(tmp_path, command, monkeypatch):
     assert all("synthetic" in path.name or pd.read_csv(path).synthetic.all() for path in tmp_path.rglob("*.csv"))
 
 
+def test_a_format_1_audit_with_strata_still_opens(tmp_path):
+    stored = STORED.with_name("audit-format-1-strata.json")
+    page = save(load(stored), tmp_path).read_text()
+    assert all(part in page for part in ("Mean mood", "The first principal component", "Exchanges drawn at random"))
+    assert holds(json.loads((tmp_path / "audit.json").read_text()), json.loads(stored.read_text()) | {"files": {}})
+
+
 def test_a_format_1_audit_still_opens(tmp_path):
     audit = load(STORED)
     page = save(audit, tmp_path).read_text()

@@ -80,6 +80,12 @@ def test_an_order_in_doubt_is_refused_until_it_is_stated():
     assert texts(untimed.assign(time="evening")) == true["text"].tolist()
 
 
+def test_clock_times_that_pass_midnight_do_not_turn_a_conversation_round():
+    table = chats(count=2, roles="UA").assign(timestamp=["10:00", "10:01", "23:59", "00:01"])
+    with pytest.raises(InputError, match="timestamp holds no dates"):
+        texts(table)
+
+
 def test_dates_that_could_be_read_two_ways():
     table = pd.DataFrame({"conversation": [1, 2], "role": "user", "week": ["01/02/2026", "01/03/2026"]})
     with pytest.raises(InputError, match="--date-order"):

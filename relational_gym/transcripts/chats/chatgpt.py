@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from relational_gym.errors import InputError
 from relational_gym.transcripts.cells import cell_text
-from relational_gym.transcripts.chats.content import words
+from relational_gym.transcripts.chats.content import is_machinery, words
 from relational_gym.transcripts.chats.records import (
     OTHER_BRANCHES,
     UNSEEN,
@@ -18,6 +18,7 @@ from relational_gym.transcripts.chats.records import (
     time_text,
 )
 from relational_gym.transcripts.tables import Record
+from relational_gym.transcripts.taxonomy import folded
 
 
 def chatgpt_chats(records: Iterable[Record], person: str, left_out: Counter[str]) -> Iterator[Chat]:
@@ -38,10 +39,10 @@ def chatgpt_chats(records: Iterable[Record], person: str, left_out: Counter[str]
 
 
 def _visible(message: Json, time: str) -> Message | None:
-    role = as_object(message.get("author")).get("role")
+    role = folded(cell_text(as_object(message.get("author")).get("role")))
     content, metadata = as_object(message.get("content")), as_object(message.get("metadata"))
     is_shown = (
-        role in ("user", "assistant")
+        not is_machinery(role)
         and message.get("recipient") in (None, "all")
         and message.get("channel") not in ("commentary", "analysis")
         and not metadata.get("is_visually_hidden_from_conversation")
@@ -51,4 +52,4 @@ def _visible(message: Json, time: str) -> Message | None:
     text = words(content.get("parts"), from_user=role == "user").text if is_shown else ""
     if not is_shown or (role == "assistant" and not text):
         return None
-    return Message(str(role), text, time, {"model": metadata.get("model_slug")})
+    return Message(role, text, time, {"model": metadata.get("model_slug")})
