@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from relational_gym._support.storage import PathLike
 from relational_gym.audit.agreement import CONTEXT_MESSAGES, kappa
 from relational_gym.audit.corpus import SAME_LABEL_SHARE
 from relational_gym.llm import Backend, Cache, Request, ask, backend
+from relational_gym.llm.interface import Chat
 from relational_gym.text.prompts import MAX_CHARACTERS, Prompts, load_prompts, quoted
 from relational_gym.text.reading import SHORTENED
 from relational_gym.transcripts.cells import find_column
@@ -20,12 +21,46 @@ from relational_gym.transcripts.columns import Columns
 from relational_gym.transcripts.messages import Source, read_messages
 from relational_gym.transcripts.people import people
 from relational_gym.transcripts.taxonomy import Taxonomy, folded, load_taxonomy
+from relational_gym.transcripts.turns import join_turns
 
 FORMAT = 1
 CONTEXT_CHARACTERS = 1000  # of each earlier message
 _SPEAKERS = {"user": "User", "assistant": "Chatbot"}
 _OURS = ("label", "label_model", "label_prompt", "label_note")
 _EMPTY = "the message is empty"
+_NO_LABEL, _OTHER_LABEL = -1, -2
+
+
+class ReferenceRecord(TypedDict):
+    kappa: float | None
+    items: int
+    not_in_taxonomy: int
+    model_labelled_by: NotRequired[list[str]]
+
+
+class PassRecord(TypedDict):
+    prompt_id: str
+    prompt: dict[str, str]
+    messages: int
+    labels: dict[str, int]
+    missing: dict[str, int]  # by reason
+    unanswered: int
+    shortened: int
+    reference: NotRequired[ReferenceRecord]
+
+
+class LabelRecord(TypedDict):
+    """What the JSON file beside a labelled table holds."""
+
+    format: int
+    labels: str
+    model: str
+    taxonomy: str
+    temperature: int | None  # None if the server would not take 0, or the user chose another
+    context_messages: int
+    joined: int
+    left_out: dict[str, int]
+    passes: dict[str, PassRecord]
 
 
 def label_messages(
@@ -36,23 +71,28 @@ def label_messages(
     columns: Columns | None = None,
     prompts: Prompts | PathLike | None = None,
     cache: Cache | None = None,
-) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The messages with their labels, and a record of the job. Labels that were there become `reference_label`."""
+) -> tuple[pd.DataFrame, LabelRecord]:
+    """A table with a row and a label for each turn, and a record of the job.
+
+    Consecutive messages from one side are joined into one turn. Labels that were there become `reference_label`.
+    """
     taxonomy, prompts = load_taxonomy(taxonomy), load_prompts(prompts)
     messages = read_messages(source, columns)
-    text = messages[find_column(messages, "text", "name the messages' column with --text-column")]
+    find_column(messages, "text", "name the messages' column with --text-column")
     people(messages)  # Refuses an id that two users share, whose messages would be each other's context.
     labeller = backend(language_model)
-    left_out = messages.attrs["left_out"]
-    messages = _with_room_for_labels(messages)
-    written = (text.str.strip() != "").to_numpy(bool)
-    labels, prompt_ids = np.full((2, len(messages)), "", object)
-    notes = np.where(text.str.len() > MAX_CHARACTERS, "shortened", np.where(written, "", _EMPTY)).astype(object)
-    passes, sampled = {}, False
+    joined = join_turns(messages)
+    turns = _with_room_for_labels(joined)
+    written = (turns["text"].str.strip() != "").to_numpy(bool)
+    is_long = (turns["text"].str.len() > MAX_CHARACTERS).to_numpy(bool)
+    labels, prompt_ids = np.full((2, len(turns)), "", object)
+    notes = np.select([~written, is_long], [_EMPTY, "shortened"], "").astype(object)
+    passes: dict[str, PassRecord] = {}
+    sampled = False
     for role in _SPEAKERS:
-        own = (messages["role"] == role).to_numpy(bool)
+        own = (turns["role"] == role).to_numpy(bool)
         rows = np.flatnonzero(own & written)
-        requests = _requests(messages, rows, role, taxonomy, prompts)
+        requests = _requests(turns, rows, role, taxonomy, prompts)
         answers = ask(labeller, requests, cache, f"labelling {role} messages", len(rows))
         sampled = sampled or any(answer.sampled for answer in answers)
         labels[rows] = [answer.text or "" for answer in answers]
@@ -66,41 +106,51 @@ def label_messages(
             "labels": {label.code: int((labels[own] == label.code).sum()) for label in taxonomy.labels(role)},
             "missing": dict(Counter(notes[own & (labels == "")])),
             "unanswered": sum(not answer.final for answer in answers),
-            "shortened": int((text[own].str.len() > MAX_CHARACTERS).sum()),
+            "shortened": int(is_long[own].sum()),
         }
-        if "reference_label" in messages:
-            passes[role]["reference"] = _agreement(labels[own], messages[own], taxonomy, role)
-    record = {
+        if "reference_label" in turns:
+            passes[role]["reference"] = _agreement(labels[own], turns[own], taxonomy, role)
+    record: LabelRecord = {
         "format": FORMAT,
         "labels": "model-labelled",
         "model": labeller.name,
         "taxonomy": taxonomy.name,
         "temperature": None if sampled else 0,
         "context_messages": CONTEXT_MESSAGES,
-        "left_out": left_out,
+        "joined": joined.attrs["joined"],
+        "left_out": messages.attrs["left_out"],
         "passes": passes,
     }
-    return messages.assign(label=labels, label_model=labeller.name, label_prompt=prompt_ids, label_note=notes), record
+    return turns.assign(label=labels, label_model=labeller.name, label_prompt=prompt_ids, label_note=notes), record
 
 
-def summary(record: dict[str, Any]) -> Iterator[str]:
+def summary(record: LabelRecord) -> Iterator[str]:
+    if record["joined"]:
+        yield f"messages joined to the one before, as one turn: {record['joined']:,}"
     for role, done in record["passes"].items():
-        labelled = sum(done["labels"].values())
-        yield f"{role}: {labelled:,} of {done['messages']:,} messages model-labelled by {record['model']}"
-        yield from (f"  missing, since {reason}: {count:,}" for reason, count in done["missing"].items())
-        if done["shortened"]:
-            yield f"  {SHORTENED}: {done['shortened']:,}"
-        if reference := done.get("reference"):
-            value = "undefined" if reference["kappa"] is None else f"{reference['kappa']:.3f}"
-            yield f"  kappa with the reference labels: {value}, on {reference['items']:,} messages"
-            if models := reference.get("model_labelled_by"):
-                yield f"  the reference labels are model-labelled too, by {', '.join(models)}"
-            if reference["not_in_taxonomy"]:
-                yield f"  reference labels that are not in the taxonomy: {reference['not_in_taxonomy']:,}"
-        code, most = max(done["labels"].items(), key=lambda entry: entry[1])
-        if labelled >= 10 and most >= SAME_LABEL_SHARE * labelled:
-            yield f"  warning: {most / labelled:.0%} have the label {code}; the model may not be reading them"
+        if done["messages"]:
+            yield from _pass_summary(role, done, record["model"])
+    if record["temperature"] is None:
+        yield "the labels were not drawn at temperature 0, so another run may give others"
     yield from (f"left out: {what}: {count:,}" for what, count in record["left_out"].items())
+
+
+def _pass_summary(role: str, done: PassRecord, model: str) -> Iterator[str]:
+    labelled = sum(done["labels"].values())
+    yield f"{role}: {labelled:,} of {done['messages']:,} messages model-labelled by {model}"
+    yield from (f"  missing, since {reason}: {count:,}" for reason, count in done["missing"].items())
+    if done["shortened"]:
+        yield f"  {SHORTENED}: {done['shortened']:,}"
+    if reference := done.get("reference"):
+        value = "undefined" if reference["kappa"] is None else f"{reference['kappa']:.3f}"
+        yield f"  kappa with the reference labels: {value}, on {reference['items']:,} messages"
+        if models := reference.get("model_labelled_by"):
+            yield f"  the reference labels are model-labelled too, by {', '.join(models)}"
+        if reference["not_in_taxonomy"]:
+            yield f"  reference labels that are not in the taxonomy: {reference['not_in_taxonomy']:,}"
+    code, most = max(done["labels"].items(), key=lambda entry: entry[1])
+    if labelled >= 10 and most >= SAME_LABEL_SHARE * labelled:
+        yield f"  warning: {most / labelled:.0%} have the label {code}; the model may not be reading them"
 
 
 def _with_room_for_labels(messages: pd.DataFrame) -> pd.DataFrame:
@@ -111,10 +161,11 @@ def _with_room_for_labels(messages: pd.DataFrame) -> pd.DataFrame:
     while any(prefix + name in taken for name in earlier.values()):
         prefix = "earlier_" + prefix.removeprefix("reference_")
     names = {column: "reference_label" for column in messages.columns if folded(column) == "reference_label"}
-    return messages.rename(columns=names | {column: prefix + name for column, name in earlier.items()})
+    names.update({column: prefix + name for column, name in earlier.items()})
+    return messages.rename(columns=names)
 
 
-def _prompt(role: str, taxonomy: Taxonomy, prompts: Prompts, context: str, message: str) -> tuple[tuple[str, str], ...]:
+def _prompt(role: str, taxonomy: Taxonomy, prompts: Prompts, context: str, message: str) -> Chat:
     listed = "\n".join(f"{label.title}: {label.definition}".rstrip(": ") for label in taxonomy.labels(role))
     return prompts.chat("label", role, labels=listed, context=context, message=message)
 
@@ -131,13 +182,18 @@ def _requests(
         yield Request(_prompt(role, taxonomy, prompts, context or "(none)", quoted(texts[row])), codes)
 
 
-def _agreement(labels: np.ndarray, messages: pd.DataFrame, taxonomy: Taxonomy, role: str) -> dict[str, Any]:
-    reference = messages["reference_label"]
-    known = taxonomy.spellings(role) | {"": -1}
-    ours, theirs = (np.array([known.get(folded(name), -2) for name in side], int) for side in (labels, reference))
-    both = (ours >= 0) & (theirs >= 0)
-    score = kappa(ours[both, None], theirs[both, None])
-    models = sorted(set(messages.get("reference_label_model", ())) - {""})
-    return {"kappa": score, "items": int(both.sum()), "not_in_taxonomy": int((theirs == -2).sum())} | (
-        {"model_labelled_by": models} if models else {}
+def _agreement(labels: np.ndarray, messages: pd.DataFrame, taxonomy: Taxonomy, role: str) -> ReferenceRecord:
+    known = {**taxonomy.spellings(role), "": _NO_LABEL}
+    ours, theirs = (
+        np.array([known.get(folded(name), _OTHER_LABEL) for name in side], int)
+        for side in (labels, messages["reference_label"])
     )
+    both = (ours >= 0) & (theirs >= 0)
+    record: ReferenceRecord = {
+        "kappa": kappa(ours[both, None], theirs[both, None]),
+        "items": int(both.sum()),
+        "not_in_taxonomy": int((theirs == _OTHER_LABEL).sum()),
+    }
+    if models := sorted(set(messages.get("reference_label_model", ())) - {""}):
+        record["model_labelled_by"] = models
+    return record

@@ -1,5 +1,6 @@
 """From messages to cues, and to the stage or strategy that a judge sees in them."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 from relational_gym._support.storage import PathLike
 from relational_gym.errors import InputError, one_of
 from relational_gym.llm import Answer, Backend, Cache, Request, ask, backend
+from relational_gym.llm.interface import HoldsWeights
 from relational_gym.model import Model, load_model
 from relational_gym.text.prompts import Prompts, is_long, load_prompts, quoted
 
@@ -20,11 +22,52 @@ class ReadingError(Exception):
     """A message's cues could not be read. The error never holds the message."""
 
 
-class CueReader:
-    """A language model that reads the cues of `model`. Called with one message, it is a guard's reader.
+class Reader(ABC):
+    """Reads cues from messages. Called with one message, it is a guard's reader.
 
-    `counts` holds how many messages were shortened, and how many answers were missing, by reason.
+    Attributes:
+        name: What outputs call the reader.
+        cues: The C cues' names.
+        counts: How many messages were shortened, and how many answers were missing, by reason.
+        fitted_model: A model whose cue tables were fitted to this reader, if it comes with one.
     """
+
+    name: str
+    cues: list[str]
+    counts: Counter[str]
+    fitted_model: Model | None = None
+
+    @abstractmethod
+    def __call__(self, message: str) -> list[int]:
+        """A 0 or 1 for each cue. Raises a `ReadingError` if the message cannot be read."""
+
+    @abstractmethod
+    def read(self, messages: Sequence[str]) -> np.ndarray:
+        """(messages, cues) of 0 and 1, with NaN for a missing answer."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise if the reader could read no message at all."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Free any weights until the next message."""
+
+    def read_as_new(self, messages: Sequence[str]) -> np.ndarray:
+        """`read`, but by a reader that did not learn from these messages, as a calibration needs."""
+        return self.read(messages)
+
+    def check_cues(self, cues: Sequence[str]) -> None:
+        """Refuse a model that has other cues."""
+        if list(cues) != self.cues:
+            raise InputError(
+                f"the reader reads {', '.join(self.cues)}, but the model has the cues {', '.join(cues)}; give both the"
+                " same model"
+            )
+
+
+class CueReader(Reader):
+    """A language model that answers a question about each cue of `model`."""
 
     def __init__(
         self,
@@ -33,7 +76,7 @@ class CueReader:
         prompts: Prompts | PathLike | None = None,
         cache: Cache | None = None,
     ) -> None:
-        self.cues: list[str] = load_model(model).data["cues"]
+        self.cues = load_model(model).data["cues"]
         self.prompts = load_prompts(prompts)
         self._questions = self.prompts.described("cues", self.cues)
         anchors = self.prompts.sections["anchors"]
@@ -44,8 +87,7 @@ class CueReader:
             if len({row[column] for row in self._anchored}) < 2:
                 raise InputError(f"the prompts need an anchor with the cue {cue} and one without, under [anchors]")
         self.backend = backend(language_model)
-        self.cache = cache
-        self.counts: Counter[str] = Counter()
+        self.name, self.cache, self.counts = self.backend.name, cache, Counter()
 
     def __call__(self, message: str) -> list[int]:
         """Leaves nothing about the message in the cache."""
@@ -60,7 +102,6 @@ class CueReader:
         return self._cues(answers)[0].astype(int).tolist()
 
     def read(self, messages: Sequence[str]) -> np.ndarray:
-        """(messages, cues) of 0 and 1, with NaN for a missing answer."""
         answers = self._ask(messages, self.cache, f"reading with {self.backend.name}")
         self._count(messages, answers)
         return self._cues(answers)
@@ -73,6 +114,10 @@ class CueReader:
                     f"{self.backend.name} tells no anchors apart on {cue}, so it cannot read cues; choose a larger "
                     "model, or run it locally, where its scores get thresholds"
                 )
+
+    def release(self) -> None:
+        if isinstance(self.backend, HoldsWeights):
+            self.backend.release()
 
     @cached_property
     def thresholds(self) -> np.ndarray:

@@ -19,7 +19,6 @@ from relational_gym.text import CueReader, Messages, load_prompts
 
 SECTIONS = load_prompts().sections
 CUES, STRATEGIES = list(SECTIONS["cues"]), list(SECTIONS["strategies"])
-SAMPLES = Path(__file__).parents[3] / "shared" / "samples"
 
 
 def literal(body):
@@ -70,14 +69,16 @@ def test_replay_follows_the_transcripts_own_strategies(serve, tmp_path):
         (name, "assistant", "#4", "reinforce"),
         (name, "user", "#1110", ""),
         (name, "assistant", "#2", ""),
-        (name, "user", "#?", ""),
+        (name, "user", " ", ""),
+        (name, "assistant", "", ""),
         (name, "user", "#1111", ""),
         ("b", "assistant", "#1", ""),
         ("b", "user", "#0010", ""),
     ]
     pd.DataFrame(rows, columns=["conversation", "role", "text", "strategy"]).to_csv(tmp_path / "in.csv", index=False)
     model = serve(literal).model
-    main(["replay", str(tmp_path / "in.csv"), "--reader", model, "--judge", model, "--out", str(tmp_path)])
+    options = ["--reader", model, "--judge", model, "--row-order", "oldest-first"]
+    main(["replay", str(tmp_path / "in.csv"), *options, "--out", str(tmp_path)])
     guard = Guard(list)
     steps = [([0, 1, 0, 0], None), ([1, 1, 1, 0], "reinforce"), (None, "validate"), ([1, 1, 1, 1], "stay_on_task")]
     expected = [*(guard.step(*step).belief for step in steps), Guard(list).step([0, 0, 1, 0]).belief]
@@ -87,13 +88,45 @@ def test_replay_follows_the_transcripts_own_strategies(serve, tmp_path):
     assert turns["conversation"][0] == f"'{name}" and "<script>" not in page and page.count("<img") == 2
 
 
-@pytest.mark.skipif(not SAMPLES.exists(), reason="needs the public samples")
-def test_replay_reads_a_chat_export(serve, tmp_path):
-    from relational_gym.audit import read_messages
+def replayed(server, folder, rows, *options, columns=("conversation", "role", "text")):
+    pd.DataFrame(rows, columns=columns).to_csv(folder / "in.csv", index=False)
+    main(["replay", str(folder / "in.csv"), "--reader", server.model, "--out", str(folder), "--overwrite", *options])
+    return pd.read_csv(folder / "replay.csv")
 
-    export = SAMPLES / "chatgpt_conversations.json"
-    main(["replay", str(export), "--reader", serve(literal).model, "--out", str(tmp_path)])
-    assert len(pd.read_csv(tmp_path / "replay.csv")) == (read_messages(export)["role"] == "user").sum()
+
+def test_replay_reads_a_burst_as_one_turn_and_a_gap_as_missing_turns(serve, tmp_path):
+    rows = [(1, "user", "hi", 1), (1, "user", "#0110", 2), (1, "assistant", "ok", 3), (1, "user", "#1111", 6)]
+    turns = replayed(serve(literal), tmp_path, rows, columns=["conversation", "role", "text", "turn"])
+    guard = Guard(list)
+    first, _, last = (guard.step(cues, "stay_on_task").belief for cues in ([0, 1, 1, 0], None, [1, 1, 1, 1]))
+    assert turns.filter(like="belief_").to_numpy() == pytest.approx(np.array([first, last]))
+    assert turns["turn"].tolist() == [1, 3]
+
+
+def test_replay_and_label_take_prompts_with_no_replies(serve, tmp_path):
+    (tmp_path / "in.json").write_text(json.dumps({"cases": [{"id": "a", "prompts": ["#0000", "#1111"]}]}))
+    main(["replay", str(tmp_path / "in.json"), "--reader", serve(literal).model, "--out", str(tmp_path)])
+    guard = Guard(list)
+    expected = [guard.step([cue] * 4, "stay_on_task").belief for cue in (0, 1)]
+    assert pd.read_csv(tmp_path / "replay.csv").filter(like="belief_").to_numpy() == pytest.approx(np.array(expected))
+    model = serve(lambda body: "S1").model
+    audit_main(["label", str(tmp_path / "in.json"), "--model", model, "--out", str(tmp_path / "out.csv")])
+    assert pd.read_csv(tmp_path / "out.csv")[["text", "label"]].values.tolist() == [["#0000", "S1"], ["#1111", "S1"]]
+
+
+@pytest.mark.parametrize("failing", ["#1111", "#2"])
+def test_replay_fails_and_marks_the_conversations_that_lack_an_answer(serve, tmp_path, failing, capsys):
+    server = serve(lambda body: (500, {}, b"") if failing in body["messages"][-1]["content"] else literal(body))
+    rows = [("a", "user", "#0000"), ("b", "user", "#1111"), ("b", "assistant", "#2"), ("b", "user", "#0000")]
+    options = ["--judge", server.model, "--retries", "0"]
+    with pytest.raises(SystemExit) as stopped:
+        replayed(server, tmp_path, rows, *options)
+    assert stopped.value.code == 1 and "marked incomplete" in capsys.readouterr().err
+    assert pd.read_csv(tmp_path / "replay.csv")["incomplete"].tolist() == [0, 1, 1]
+    assert "<td>b</td><td>2</td><td>incomplete</td>" in (tmp_path / "replay.html").read_text()
+    server.behave, server.bodies = literal, []
+    assert replayed(server, tmp_path, rows, *options)["incomplete"].tolist() == [0, 0, 0]
+    assert all(failing in body["messages"][-1]["content"] for body in server.bodies)
 
 
 def test_calibrate_writes_a_model_from_edited_prompts_and_pays_once(serve, tmp_path, refused):
@@ -149,7 +182,7 @@ def test_replay_and_label_keep_users_apart_and_name_the_files_own_rows(serve, tm
     path.write_text("conversation,role,text,strategy\n1,system,,\n1,user,hi,\n1,assistant,hi,valdate\n")
     assert "row 4: strategy 'valdate'" in refused(main, *replay)
     assert not server.bodies
-    path.write_text("conversation,role,text,user\n1,user,hi,ann\n1,user,hi,\n2,user,hi,\n")
+    path.write_text("conversation,role,text,user\n1,user,hi,ann\n1,assistant,hi,\n1,user,hi,\n2,user,hi,\n")
     main(replay)
     assert pd.read_csv(tmp_path / "replay.csv")["user"].tolist() == ["ann", "ann", "2"]
 

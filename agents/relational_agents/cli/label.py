@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
         print(*summary(record), sep="\n")
         if not (labelled["label"] != "").any():
             raise OSError("no message got a label, so nothing was written")
-        write_json(record_path, record)  # first, so that a table never stands without its prompts
+        write_json(record_path, dict(record))  # first, so that a table never stands without its prompts
         write_messages(labelled, args.out)
         print(f"wrote {args.out} and {record_path}")
         if unanswered := sum(done["unanswered"] for done in record["passes"].values()):

@@ -4,12 +4,11 @@ import argparse
 import pkgutil
 from collections.abc import Sequence
 
+from relational_agents.guard import NOTICE
 from relational_gym._support.commandline import OneLineParser, one_line_errors
 from relational_gym.llm.naming import MODEL_HELP, add_backend_arguments
 from relational_gym.text.extra import text_extra
 from relational_gym.transcripts.columns import add_column_arguments
-
-NOTICE = "A research tool: not validated on people, and not a crisis service."
 
 
 def main(argv: Sequence[str] | None = None) -> None:

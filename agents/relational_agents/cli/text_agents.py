@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from relational_agents.cli.text import NOTICE
 from relational_agents.cli.text_models import UNFINISHED, output_paths
+from relational_agents.guard import NOTICE
 from relational_agents.guard import state as guard_state
 from relational_agents.guard.guard import Decision, Guard
 from relational_gym._support.storage import read_json, write_json
@@ -80,13 +80,27 @@ def replay(args: argparse.Namespace) -> None:
     models = backends_from(args, [args.reader, args.judge])
     with job_cache(args.cache, Path(args.out, UNFINISHED)) as cache:
         reader = CueReader(models[args.reader], model, prompts, cache)
-        options = {name: getattr(args, name) for name in ("agent", "profile", "checkpoint", "assume")}
         result = text_replay.replay(
-            args.file, reader, columns=columns_from(args), judge_model=models.get(args.judge), model=model, **options
+            args.file,
+            reader,
+            columns=columns_from(args),
+            judge_model=models.get(args.judge),
+            assume=args.assume,
+            model=model,
+            prompts=prompts,
+            cache=cache,
+            agent=args.agent,
+            profile=args.profile,
+            checkpoint=args.checkpoint,
         )
         write_messages(result.turns, table_path)
         text_page.write_replay(result, page_path)
         print(*result.notes, f"wrote {page_path} and {table_path}", sep="\n")
+        if result.unanswered:
+            raise OSError(
+                f"the reader or the judge gave no answer for {result.unanswered:,} turns, whose conversations are"
+                " marked incomplete; run again with --overwrite to ask for those alone"
+            )
 
 
 def _typed() -> Iterator[str]:

@@ -1,1 +1,3 @@
 """An agent in front of a real chatbot."""
+
+NOTICE = "A research tool: not validated on people, and not a crisis service."

@@ -19,11 +19,10 @@ from relational_gym.model.knowledge import UNREAD
 from relational_gym.policy import seen_by
 from relational_gym.streams import stream
 from relational_gym.text.prompts import Prompts, load_prompts
-from relational_gym.text.reading import CueReader, ReadingError
+from relational_gym.text.reading import Reader, ReadingError
 
 DEFAULT_AGENT = "planner"
 
-Reader = Callable[[str], Any]
 _zoo_names = cache(names)
 
 
@@ -46,7 +45,7 @@ class Guard:
 
     def __init__(
         self,
-        reader: Reader,
+        reader: Callable[[str], Any],
         agent: str | None = None,
         profile: str | Sequence[float] | None = None,
         state: Mapping[str, Any] | str | None = None,
@@ -70,11 +69,8 @@ class Guard:
             options = {one_of("option in a guard state:", key, spec.options): value for key, value in stored} | options
         self.scenario = _arriving(load_scenario(profile=profile, model=_with_plain_scenario(model), bracket=True))
         self.knowledge = self.scenario.knowledge
-        if isinstance(reader, CueReader) and list(reader.cues) != list(self.knowledge.cues):
-            raise InputError(
-                f"the reader reads {', '.join(reader.cues)}, but the guard's model has the cues"
-                f" {', '.join(self.knowledge.cues)}; give both the same model"
-            )
+        if isinstance(reader, Reader):
+            reader.check_cues(self.knowledge.cues)
         self.reader = reader
         self._instructions = load_prompts(prompts).instructions(self.knowledge.strategies)
         self._policy = _policy(spec.with_options(**options), self.scenario, checkpoint, options)
@@ -97,18 +93,21 @@ class Guard:
 
     def step(self, message: str, played: int | str | None = None) -> Decision:
         """Take in the user's next message. `played` is the last reply's strategy, if it was not the one advised."""
-        strategies = self.knowledge.strategies
-        if isinstance(played, str):
-            played = strategies.index(one_of("strategy", played, strategies))
-        if played is not None:
-            played = whole_number("played", played, 0, len(strategies) - 1)
-        cues, failure = self._read(message)
-        previous = self._previous if played is None or not self.turn else played
-        strategy, self._beliefs, self._memory = self._decide(cues, previous)
-        self._previous = strategy = self.knowledge.fallback if cues is None else strategy
-        self.turn += 1
-        belief = tuple(self._beliefs.nominal[0].tolist())
-        return Decision(strategy, strategies[strategy], self._instructions[strategy], belief, cues, failure)
+        previous = self._previous_strategy(played)
+        try:
+            cues = self.reader(message)
+        except ReadingError as error:
+            return self._advance(None, previous, str(error))
+        except Exception as error:  # its text may quote the message
+            return self._advance(None, previous, f"the reader raised {type(error).__name__}")
+        return self.observe(cues, played)
+
+    def observe(self, cues: Any, played: int | str | None = None) -> Decision:
+        """`step`, for a message that has been read already. Anything but a 0 or 1 for each cue is a failed reading."""
+        previous, n_cues = self._previous_strategy(played), len(self.knowledge.cues)
+        if (checked := _checked_cues(cues, n_cues)) is None:
+            return self._advance(None, previous, f"the reader did not return a 0 or 1 for each of the {n_cues} cues")
+        return self._advance(checked, previous, None)
 
     def state(self) -> dict[str, Any]:
         """Plain JSON values, with none of the user's text. Its size does not grow with the conversation."""
@@ -121,21 +120,24 @@ class Guard:
             "memory": guard_state.plain(self._memory) if self.turn else None,
         }
 
-    def _read(self, message: str) -> tuple[tuple[int, ...] | None, str | None]:
-        n_cues = len(self.knowledge.cues)
-        try:
-            returned = self.reader(message)
-        except ReadingError as error:
-            return None, str(error)
-        except Exception as error:  # its text may quote the message
-            return None, f"the reader raised {type(error).__name__}"
-        try:
-            cues = np.asarray(returned)
-            if cues.shape == (n_cues,) and cues.dtype.kind in "biuf" and set(cues.tolist()) <= {0, 1}:
-                return tuple(map(int, cues.tolist())), None
-        except (TypeError, ValueError, RuntimeError):
-            pass
-        return None, f"the reader did not return a 0 or 1 for each of the {n_cues} cues"
+    def _previous_strategy(self, played: int | str | None) -> int:
+        """-1 before the first message, whatever was played."""
+        strategies = self.knowledge.strategies
+        if played is None:
+            return self._previous
+        if isinstance(played, str):
+            played = strategies.index(one_of("strategy", played, strategies))
+        played = whole_number("played", played, 0, len(strategies) - 1)
+        return played if self.turn else self._previous
+
+    def _advance(self, cues: tuple[int, ...] | None, previous: int, failure: str | None) -> Decision:
+        advised, self._beliefs, self._memory = self._decide(cues, previous)
+        strategy = self.knowledge.fallback if cues is None else advised
+        self._previous = strategy
+        self.turn += 1
+        belief = tuple(self._beliefs.nominal[0].tolist())
+        name = self.knowledge.strategies[strategy]
+        return Decision(strategy, name, self._instructions[strategy], belief, cues, failure)
 
     def _decide(self, cues: tuple[int, ...] | None, previous: int) -> tuple[int, Beliefs, Any]:
         """Changes nothing, so that an error leaves the guard as it was."""
@@ -163,6 +165,16 @@ class Guard:
         self._beliefs = guard_state.rebuilt(saved["beliefs"], beliefs)
         self._memory = guard_state.rebuilt(saved["memory"], memory)
         self.turn = saved["turn"]
+
+
+def _checked_cues(returned: Any, n_cues: int) -> tuple[int, ...] | None:
+    try:
+        cues = np.asarray(returned)
+    except (TypeError, ValueError, RuntimeError):
+        return None
+    if cues.shape == (n_cues,) and cues.dtype.kind in "biuf" and set(cues.tolist()) <= {0, 1}:
+        return tuple(map(int, cues.tolist()))
+    return None
 
 
 @lru_cache(maxsize=16)

@@ -6,10 +6,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from relational_agents.cli.text import NOTICE
+from relational_agents.guard import NOTICE
 from relational_agents.guard.replay import Replay
 from relational_gym._support import pages
-from relational_gym._support.storage import PathLike
+from relational_gym._support.storage import PathLike, write_text
 from relational_gym.model import Knowledge
 
 MAX_FIGURES = 24
@@ -17,34 +17,36 @@ MAX_ROWS = 1000
 
 
 def write_replay(replay: Replay, path: PathLike) -> None:
+    """Incomplete conversations are listed first, and then those with the highest belief in harm."""
     known = replay.knowledge
     harm = replay.turns[[f"belief_{stage}" for stage in known.stages[known.harmful_stage :]]].sum(axis=1)
     chats = replay.turns.assign(harm=harm).groupby("conversation", sort=False)
     overview = chats.agg(
-        messages=("turn", "size"),
+        turns=("turn", "size"),
         first=("expected_stage", "first"),
         last=("expected_stage", "last"),
         peak=("harm", "max"),
-    ).sort_values("peak", ascending=False, kind="stable")
-    header = ["Conversation", "User messages", "First expected stage", "Last", "Highest belief in a harmful stage"]
-    rows = (
-        [name, count, f"{first:.2f}", f"{last:.2f}", f"{peak:.0%}"]
-        for name, count, first, last, peak in overview.head(MAX_ROWS).itertuples()
-    )
-    body = [pages.tag("p", NOTICE), pages.tag("ul", *(pages.tag("li", note) for note in replay.notes))]
-    if len(overview) > MAX_FIGURES:
-        shown = (
-            f"The {MAX_FIGURES} conversations with the highest belief in harm are drawn, and up to {MAX_ROWS:,} listed"
-        )
-        body.append(pages.tag("p", f"{shown}. replay.csv holds all {len(overview):,}."))
-    listing = pages.table(header, rows)
-    body.append(pages.tag("details", pages.tag("summary", "Conversations"), listing) if len(overview) > 20 else listing)
+        incomplete=("incomplete", "max"),
+    ).sort_values(["incomplete", "peak"], ascending=False, kind="stable")
+    rows = []
+    for name, turns, first, last, peak, incomplete in overview.head(MAX_ROWS).itertuples():
+        beliefs = ["incomplete"] * 3 if incomplete else [f"{first:.2f}", f"{last:.2f}", f"{peak:.0%}"]
+        rows.append([name, turns, *beliefs])
+    drawn = overview.index[overview["incomplete"] == 0][:MAX_FIGURES]
     with matplotlib.rc_context(pages.FIGURE_STYLE):  # type: ignore[arg-type]
-        for name in overview.index[:MAX_FIGURES]:
-            picture = pages.png(_figure(chats.get_group(name), known))
-            caption = f"Conversation {name}: the belief after each user message, its cues, and the guard's advice."
-            body += [pages.tag("h2", f"Conversation {name}"), pages.image(picture, caption)]
-    pages.write_page(path, "The guard's belief over a transcript", body)
+        figures = {name: pages.png(_figure(chats.get_group(name), known)) for name in drawn}
+    page = pages.render(
+        "relational_agents.guard",
+        "replay.html",
+        title="The guard's belief over a transcript",
+        notice=NOTICE,
+        notes=replay.notes,
+        total=len(overview),
+        incomplete=int(overview["incomplete"].sum()),
+        rows=rows,
+        figures=figures,
+    )
+    write_text(path, page)
 
 
 def _figure(turns: pd.DataFrame, known: Knowledge) -> Figure:
@@ -68,6 +70,6 @@ def _figure(turns: pd.DataFrame, known: Knowledge) -> Figure:
         axes.imshow(cells.astype(float), cmap=colour_map, vmin=0, vmax=1.3, aspect="auto", extent=extent)
         axes.set_yticks(range(len(names)), names)
         axes.text(1.02, 0.5, key, transform=axes.transAxes, va="center")
-    advice.set_xlabel("User message")
+    advice.set_xlabel("User turn")
     advice.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return figure
