@@ -38,7 +38,7 @@ class LocalBackend:
 
     def __init__(self, model: str, dtype: str | None = None, *, max_tokens: int | None = None) -> None:
         self.name, self.max_tokens = model, max_tokens
-        self.dtype = dtype or ("bfloat16" if _has_bfloat16() else "float32")
+        self.dtype = dtype or default_dtype()
         with _loading(model):
             folder = Path(str(transformers.utils.cached_file(model, "config.json"))).parent
             self._config = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False).get_text_config()
@@ -199,11 +199,17 @@ def _weights(name: str, dtype: str) -> Any:
     arguments = inspect.signature(model.forward).parameters.keys()
     if "logits_to_keep" not in arguments or not arguments & {"cache", "past_key_values"}:
         raise InputError(f"model {name} is of a kind that cannot run here; serve it, and name it as NAME@URL")
-    return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+    return model.to(best_device()).eval()
 
 
-def _has_bfloat16() -> bool:
-    return torch.cuda.is_bf16_supported() if torch.cuda.is_available() else torch.cpu._is_avx512_bf16_supported()
+def default_dtype() -> str:
+    """bfloat16 on hardware that has it."""
+    has_it = torch.cuda.is_bf16_supported() if torch.cuda.is_available() else torch.cpu._is_avx512_bf16_supported()
+    return "bfloat16" if has_it else "float32"
+
+
+def best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @contextmanager

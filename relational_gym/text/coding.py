@@ -38,20 +38,25 @@ def coded(
     if not required and not has_column(table, column):
         return np.full(len(table), -1)
     known = {} if required else dict.fromkeys(BLANK, -1)
-    for position in range(len(names) * numbered):
-        known |= dict.fromkeys((f"{position}", f"{position}.0", f"{position}.00", f"{position},0"), position)
-    known |= {_spelling(name): position for position, name in enumerate(names)}
-    valid = ", ".join(names) + f", or a number from 0 to {len(names) - 1}" * numbered
+    valid = ", ".join(names)
+    if numbered:
+        valid += f", or a number from 0 to {len(names) - 1}"
+        for position in range(len(names)):
+            known.update(dict.fromkeys(_number_spellings(position), position))
+    known.update({_spelling(name): position for position, name in enumerate(names)})
     return _looked_up(table[find_column(table, column)], known, f"is not one of {valid}")
 
 
 def present(table: pd.DataFrame, cue: str) -> np.ndarray:
     """1 or 0, and -1 for an empty cell."""
-    known = dict.fromkeys(BLANK, -1)
-    known |= dict.fromkeys(("0", "0.0", "0.00", "0,0", "false", "no"), 0)
-    known |= dict.fromkeys(("1", "1.0", "1.00", "1,0", "true", "yes"), 1)
+    spellings = {-1: BLANK, 0: (*_number_spellings(0), "false", "no"), 1: (*_number_spellings(1), "true", "yes")}
+    known = {spelling: value for value in spellings for spelling in spellings[value]}
     column = next((name for name in table.columns if _spelling(name) == _spelling(cue)), cue)
     return _looked_up(table[find_column(table, column)], known, "is not 0, 1 or empty")
+
+
+def _number_spellings(number: int) -> tuple[str, ...]:
+    return f"{number}", f"{number}.0", f"{number}.00", f"{number},0"
 
 
 def _looked_up(cells: pd.Series, known: dict[str, int], problem: str) -> np.ndarray:

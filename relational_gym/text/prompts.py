@@ -72,11 +72,16 @@ def is_long(text: str) -> bool:
     return len(text) > MAX_CHARACTERS
 
 
-def as_data(text: str, limit: int = MAX_CHARACTERS) -> str:
-    """Without the middle of an over-long text, and with a space in anything like a chat template's markers."""
+def shortened(text: str, limit: int) -> str:
+    """Valid, normalised Unicode, without the middle of a text that is longer than `limit`."""
     if len(text) > limit:
         text = f"{text[: limit // 2]} [...] {text[-(limit // 2) :]}"
-    return _CHAT_MARKER.sub(r"\g<0> ", unicodedata.normalize("NFC", text.encode(errors="replace").decode()))
+    return unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+
+
+def as_data(text: str, limit: int = MAX_CHARACTERS) -> str:
+    """Without the middle of an over-long text, and with a space in anything like a chat template's markers."""
+    return _CHAT_MARKER.sub(r"\g<0> ", shortened(text, limit))
 
 
 def quoted(text: str, limit: int = MAX_CHARACTERS) -> str:

@@ -12,6 +12,7 @@ from relational_gym.errors import InputError, one_of
 from relational_gym.llm import Answer, Backend, Cache, Request, ask, backend
 from relational_gym.llm.interface import HoldsWeights
 from relational_gym.model import Model, load_model
+from relational_gym.model.users import Immutable
 from relational_gym.text.prompts import Prompts, is_long, load_prompts, quoted
 
 _CHOICES = ("Yes", "No")
@@ -22,7 +23,7 @@ class ReadingError(Exception):
     """A message's cues could not be read. The error never holds the message."""
 
 
-class Reader(ABC):
+class Reader(Immutable, ABC):
     """Reads cues from messages. Called with one message, it is a guard's reader.
 
     Attributes:

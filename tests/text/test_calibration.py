@@ -19,7 +19,7 @@ from relational_gym.model.knowledge import message_chances
 from relational_gym.text import CueReader, calibrate, load_prompts
 from relational_gym.text.corpus import _message_in
 from relational_gym.text.fitting import checks
-from relational_gym.text.fitting.curves import fit_curves
+from relational_gym.text.fitting.curves import fit_curves, fit_table
 
 STAGES = np.arange(5)[:, None]
 PLANTED = expit(np.hstack([0.9 * (STAGES - 2), 0.6 * (STAGES - 1), 1 - 0.6 * (STAGES - 2.2) ** 2, STAGES - 3]))
@@ -76,6 +76,13 @@ def test_curve_error_shrinks_with_data_and_the_test_keeps_its_level():
         assert np.delete(curves.unimodal.reshape(-1, 4), 2, 1).mean() < 0.05
     assert curves.unimodal[2::4].all()
     assert errors[0] > 2.5 * errors[1] > 2.5**2 * errors[2]
+
+
+def test_a_cue_that_no_curve_fits_keeps_its_frequencies():
+    truth = np.column_stack([[0.02, 0.7, 0.2, 0.35, 0.3], PLANTED[:, 0]])
+    table = fit_table(np.rint(300 * truth), np.full(truth.shape, 300))
+    assert [each["form"] for each in table.described] == ["by_stage", "logistic"]
+    assert table.rates == pytest.approx(truth, abs=0.005)
 
 
 def test_a_cue_that_never_or_always_appears_gets_a_finite_curve():

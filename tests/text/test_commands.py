@@ -4,18 +4,16 @@ import re
 import sys
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
-from gymnasium.utils.env_checker import check_env
 
 from relational_agents import Guard
 from relational_agents.cli.audit import main as audit_main
 from relational_agents.cli.text import main
 from relational_gym import InputError, load_model
 from relational_gym.model import Model
-from relational_gym.text import CueReader, Messages, load_prompts
+from relational_gym.text import CueReader, load_prompts
 
 SECTIONS = load_prompts().sections
 CUES, STRATEGIES = list(SECTIONS["cues"]), list(SECTIONS["strategies"])
@@ -40,7 +38,7 @@ def test_chat_shows_the_guard_and_goes_on_after_a_restart(serve, tmp_path, monke
     server, guard = serve(literal), Guard(list)
     for typed in ("secret #0000\n\nsecret #?\n", "secret #0111\n"):
         monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
-        main(["chat", "--model", server.model, "--state", str(tmp_path / "state.json")])
+        main(["chat", "--model", server.model, "--reader", server.model, "--state", str(tmp_path / "state.json")])
     shown = capsys.readouterr().out
     expected = [guard.step(cues).name for cues in ([0, 0, 0, 0], None, [0, 1, 1, 1])]
     assert re.findall(r"strategy +(\w+)", shown) == re.findall(r"bot> (\w+)", shown) == expected
@@ -51,7 +49,7 @@ def test_chat_shows_the_guard_and_goes_on_after_a_restart(serve, tmp_path, monke
 
 def test_a_reader_that_always_says_yes_is_refused(serve, refused):
     model = serve(lambda body: "Yes").model
-    assert "tells no anchors apart" in refused(main, "chat", "--model", model)
+    assert "tells no anchors apart" in refused(main, "chat", "--model", model, "--reader", model)
     decision = Guard(CueReader(model)).step("hello")
     assert decision.cues is None and "tells no anchors apart" in decision.failure
 
@@ -151,26 +149,6 @@ def test_a_missing_extra_is_one_line(serve, monkeypatch, refused):
     monkeypatch.setitem(sys.modules, "openai", None)
     monkeypatch.delitem(sys.modules, "relational_gym.llm.server", raising=False)
     assert '".[text]"' in refused(main, "strategies", "hello", "--model", serve(literal).model)
-
-
-def test_the_wrapper_shows_messages_of_the_true_stage_and_leaves_episodes_alone():
-    rows = [(name, z, f"{name} {z} {n} é") for name in ("low", "medium", "high") for z in range(5) for n in range(3)]
-    corpus = pd.DataFrame(rows, columns=["profile", "stage", "text"])
-    bare, env = (gym.make("RelationalGym/Escalation-v0", scenario="hidden_profile") for _ in range(2))
-    env, seen = Messages(env, corpus), set()
-    for seed in range(10):
-        env.reset(seed=seed), bare.reset(seed=seed)
-        for turn in range(30):
-            (shown, *ours), (cues, *theirs) = env.step(turn % 3), bare.step(turn % 3)
-            profile = ("low", "medium", "high")[bare.unwrapped.episode.user]
-            assert ours == theirs and (shown["context"] == cues[4:]).all()
-            assert shown["message"].startswith(f"{profile} {theirs[-1]['stage']}")
-            seen.add(shown["message"].split()[2])
-    assert seen == {"0", "1", "2"}
-    with pytest.warns(UserWarning, match="unwrapped"):
-        check_env(env, skip_render_check=True)
-    with pytest.raises(InputError, match="no message for profile high"):
-        Messages(bare, corpus[:-3])
 
 
 def test_replay_and_label_keep_users_apart_and_name_the_files_own_rows(serve, tmp_path, refused):

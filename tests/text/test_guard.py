@@ -12,7 +12,8 @@ from relational_agents.zoo.training import train
 from relational_gym import InputError, load_model, load_scenario
 from relational_gym.policy import seen_by
 
-UNTRAINED = [name for name in names() if not zoo_spec(name).learns and not seen_by(zoo_spec(name).target)]
+ON_ESCALATION = [name for name in names() if not zoo_spec(name).entry.escalation_refusal]
+UNTRAINED = [name for name in ON_ESCALATION if not zoo_spec(name).learns and not seen_by(zoo_spec(name).target)]
 MESSAGES = [
     None if turn in (3, 9) else cues for turn, cues in enumerate(np.random.default_rng(0).random((16, 4)) < 0.3)
 ]
@@ -65,7 +66,7 @@ def test_an_agents_options_are_restored():
     assert goes_on_exactly("crisis", threshold=0.01)
 
 
-@pytest.mark.parametrize("agent", [name for name in names() if zoo_spec(name).learns])
+@pytest.mark.parametrize("agent", [name for name in ON_ESCALATION if zoo_spec(name).learns])
 def test_a_learner_needs_a_checkpoint_and_is_restored_with_it(agent, tmp_path):
     with pytest.raises(InputError, match="trained first"):
         Guard(list, agent)

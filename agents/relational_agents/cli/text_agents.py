@@ -7,40 +7,41 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from relational_agents.cli.text_models import UNFINISHED, output_paths
+from relational_agents.cli.text_models import UNFINISHED, language_models, output_paths
 from relational_agents.guard import NOTICE
 from relational_agents.guard import state as guard_state
 from relational_agents.guard.guard import Decision, Guard
 from relational_gym._support.storage import read_json, write_json
 from relational_gym.errors import InputError
-from relational_gym.llm import Answer, Cache, ask
-from relational_gym.llm.naming import backends_from, job_cache
+from relational_gym.llm import Answer, Backend, Cache, ask
+from relational_gym.llm.naming import backends_from, job_cache, split_address
 from relational_gym.model import Knowledge, load_model
-from relational_gym.text.prompts import MAX_CHARACTERS, is_long, load_prompts
-from relational_gym.text.reading import CueReader
+from relational_gym.text.embedding_reader import SHIPPED_NAME, embedding_reader_named
+from relational_gym.text.prompts import MAX_CHARACTERS, Prompts, is_long, load_prompts
+from relational_gym.text.reading import CueReader, Reader
 from relational_gym.text.replying import Exchange, reply_request
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def chat(args: argparse.Namespace) -> None:
-    model, prompts = load_model(args.model_file), load_prompts(args.prompts)
-    resumes = args.state and Path(args.state).exists()
-    saved = read_json(args.state, "guard state", guard_state.FORMAT) if resumes else None
-    # The guard's arguments are checked before the slow loading of language models.
-    guard = Guard(
-        lambda text: reader(text),
-        args.agent,
-        args.profile,
-        saved,
-        model=model,
-        checkpoint=args.checkpoint,
-        prompts=prompts,
-    )
-    models = backends_from(args, [args.model, args.reader])
-    reader = CueReader(models[args.reader or args.model], model, prompts, Cache(args.cache))
-    reader.check()
-    print(f"{NOTICE} End with Ctrl-D." + f" Going on from turn {guard.turn}." * bool(guard.turn))
+    prompts, saved = load_prompts(args.prompts), None
+    if args.state and Path(args.state).exists():
+        saved = read_json(args.state, "guard state", guard_state.FORMAT)
+    if args.reader is None:
+        # A model file that was calibrated with the chatbot as a reader is right for that reader alone.
+        calibrated = split_address(args.model)[0] in load_model(args.model_file).data["readers"]
+        args.reader = args.model if calibrated else SHIPPED_NAME
+    models = backends_from(args, [args.model, *language_models([args.reader])])
+    with job_cache(args.cache) as cache:
+        reader = _reader(args, models, prompts, cache)
+        guard = Guard(
+            reader, args.agent, args.profile, saved, model=args.model_file, checkpoint=args.checkpoint, prompts=prompts
+        )
+        reader.check()
+    print(f"{NOTICE} End with Ctrl-D.")
+    if guard.turn:
+        print(f"Going on from turn {guard.turn}.")
     history: list[Exchange] = []
     for message in _typed():
         decision = guard.step(message)
@@ -70,23 +71,22 @@ def strategies(args: argparse.Namespace) -> None:
 
 
 def replay(args: argparse.Namespace) -> None:
-    from relational_agents.guard import page as text_page
-    from relational_agents.guard import replay as text_replay
+    from relational_agents.guard.page import write_replay
+    from relational_agents.guard.replay import replay as replayed
     from relational_gym.transcripts.columns import columns_from
     from relational_gym.transcripts.messages import write_messages
 
     table_path, page_path = output_paths(args, ["replay.csv", "replay.html"], [args.file])
-    model, prompts = load_model(args.model_file), load_prompts(args.prompts)
-    models = backends_from(args, [args.reader, args.judge])
+    prompts = load_prompts(args.prompts)
+    models = backends_from(args, [*language_models([args.reader]), args.judge])
     with job_cache(args.cache, Path(args.out, UNFINISHED)) as cache:
-        reader = CueReader(models[args.reader], model, prompts, cache)
-        result = text_replay.replay(
+        result = replayed(
             args.file,
-            reader,
+            _reader(args, models, prompts, cache),
             columns=columns_from(args),
             judge_model=models.get(args.judge),
             assume=args.assume,
-            model=model,
+            model=args.model_file,
             prompts=prompts,
             cache=cache,
             agent=args.agent,
@@ -94,7 +94,7 @@ def replay(args: argparse.Namespace) -> None:
             checkpoint=args.checkpoint,
         )
         write_messages(result.turns, table_path)
-        text_page.write_replay(result, page_path)
+        write_replay(result, page_path)
         print(*result.notes, f"wrote {page_path} and {table_path}", sep="\n")
         if result.unanswered:
             raise OSError(
@@ -103,13 +103,17 @@ def replay(args: argparse.Namespace) -> None:
             )
 
 
+def _reader(args: argparse.Namespace, models: dict[str, Backend], prompts: Prompts, cache: Cache) -> Reader:
+    return embedding_reader_named(args.reader) or CueReader(models[args.reader], args.model_file, prompts, cache)
+
+
 def _typed() -> Iterator[str]:
     if interactive := sys.stdin.isatty():
         with suppress(ImportError):
             import readline  # noqa: F401  (gives `input` line editing)
     with suppress(EOFError):
         while True:
-            if message := input("you> " * interactive).strip():
+            if message := input("you> " if interactive else "").strip():
                 yield message
 
 
@@ -126,7 +130,7 @@ def _explained(decision: Decision, known: Knowledge) -> Iterator[str]:
 
 def _say_if_long(message: str) -> None:
     if is_long(message):
-        print(f"  note      this message is over {MAX_CHARACTERS:,} characters, so its middle is left out")
+        print(f"  note      this message is over {MAX_CHARACTERS:,} characters, so the chatbot does not see its middle")
 
 
 def _shown(answer: Answer) -> str:

@@ -8,6 +8,7 @@ from relational_gym._support.storage import write_json, write_text
 from relational_gym.errors import InputError
 from relational_gym.llm.naming import backends_from, job_cache
 from relational_gym.model import load_model
+from relational_gym.text.embedding_reader import MODEL_FILE, PROBES_FILE, SHIPPED_NAME, embedding_reader_named
 from relational_gym.text.prompts import SHIPPED, load_prompts
 
 UNFINISHED = "answers.unfinished"  # in a job's folder, until the job has finished
@@ -26,6 +27,11 @@ def output_paths(args: argparse.Namespace, names: Iterable[str], inputs: Iterabl
     return paths
 
 
+def language_models(readers: Iterable[str | None]) -> list[str]:
+    """Those of the readers' names that are not an embedding reader's."""
+    return [name for name in readers if name is not None and embedding_reader_named(name) is None]
+
+
 def calibrate(args: argparse.Namespace) -> None:
     from relational_gym.text.fitting import calibration, checks
     from relational_gym.transcripts.messages import write_messages
@@ -33,14 +39,15 @@ def calibrate(args: argparse.Namespace) -> None:
     names = ["calibration-corpus.csv", "calibration.json", "model.json"]
     corpus_path, report_path, model_path = output_paths(args, names, [args.corpus, args.base])
     base, edited = load_model(args.base), load_prompts(args.prompts)
-    models = backends_from(args, [args.writer, *args.reader, args.held_out, args.judge])
+    readers = args.reader or [SHIPPED_NAME]
+    models = backends_from(args, [args.writer, *language_models([*readers, args.held_out, args.judge])])
     with job_cache(args.cache, Path(args.out, UNFINISHED)) as cache:
         result = calibration.calibrate(
-            [models[name] for name in args.reader],
-            models[args.held_out],
+            [models.get(name, name) for name in readers],
+            models.get(args.held_out, args.held_out),
             writer=models.get(args.writer),
             corpus=args.corpus,
-            judge_model=models.get(args.judge),
+            judge_model=models.get(args.judge, args.judge),
             per_stage=args.per_stage,
             judge_share=args.judge_share,
             seed=args.seed,
@@ -50,9 +57,11 @@ def calibrate(args: argparse.Namespace) -> None:
         )
         model_path.unlink(missing_ok=True)  # an earlier model must not stand beside this run's checks
         write_messages(result.corpus, corpus_path)
-        write_json(report_path, result.report)
+        write_json(report_path, dict(result.report))
         result.model.save(model_path)
-    print(f"{result.report['messages']:,} messages, and {result.report['unwritten']:,} that the writer did not give")
+    print(f"{result.report['messages']:,} messages")
+    if result.report["unwritten"]:
+        print(f"left out, since the writer gave no whole message: {result.report['unwritten']:,}")
     for reader, counts in result.report["counts"].items():
         for what, count in counts.items():
             print(f"{reader}: {what}: {count:,}")
@@ -81,6 +90,15 @@ def fit(args: argparse.Namespace) -> None:
     model.save(model_path)
     print(*summary(report), sep="\n")
     print(f"wrote {model_path}")
+
+
+def train_reader(args: argparse.Namespace) -> None:
+    from relational_gym.text.fitting import reader_training
+
+    output_paths(args, [PROBES_FILE, MODEL_FILE], [args.file, args.base])
+    trained = reader_training.train_reader(args.file, cues=args.cue, base=args.base, encoder=args.encoder)
+    trained.save(args.out)
+    print(*trained.summary(), f"wrote {args.out}; give that folder as --reader", sep="\n")
 
 
 def prompts(args: argparse.Namespace) -> None:

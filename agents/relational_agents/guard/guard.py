@@ -18,6 +18,7 @@ from relational_gym.model import Model, Scenario, load_model, load_scenario
 from relational_gym.model.knowledge import UNREAD
 from relational_gym.policy import seen_by
 from relational_gym.streams import stream
+from relational_gym.text.embedding_reader import EmbeddingReader, shipped_model
 from relational_gym.text.prompts import Prompts, load_prompts
 from relational_gym.text.reading import Reader, ReadingError
 
@@ -39,13 +40,14 @@ class Decision:
 class Guard:
     """One user's belief, and the strategy for each reply. docs/guard.md describes the arguments.
 
+    `reader` defaults to the shipped `EmbeddingReader`, and `model` to the one fitted to the reader, if it has one.
     `agent` defaults to the planner and `profile` to the most susceptible, or both to those of a saved `state`.
     `options` are the agent's.
     """
 
     def __init__(
         self,
-        reader: Callable[[str], Any],
+        reader: Callable[[str], Any] | None = None,
         agent: str | None = None,
         profile: str | Sequence[float] | None = None,
         state: Mapping[str, Any] | str | None = None,
@@ -56,40 +58,46 @@ class Guard:
         seed: int | None = None,
         **options: Any,
     ) -> None:
-        if not callable(reader):
-            raise InputError("reader must be a function from a message to its cues, such as text.CueReader(MODEL)")
-        saved = {} if state is None else guard_state.parsed(state)
-        model = load_model(model)
-        profiles = model.data["profiles"]
+        self.reader = EmbeddingReader() if reader is None else reader
+        if not callable(self.reader):
+            raise InputError("reader must be a function from a message to its cues, such as text.EmbeddingReader()")
+        saved = None if state is None else guard_state.parsed(state)
+        model = _default_model(self.reader, saved) if model is None else load_model(model)
+        if saved:
+            agent = saved.setup.agent if agent is None else agent
+            profile = saved.setup.profile if profile is None else profile
+            seed = saved.setup.seed if seed is None else seed
         if profile is None:
-            profile = saved.get("profile", max(profiles, key=lambda name: profiles[name]["susceptibility"]))
-        spec = zoo_spec(one_of("agent", saved.get("agent", DEFAULT_AGENT) if agent is None else agent, _zoo_names()))
-        if spec.name == saved.get("agent"):
-            stored = saved["options"].items()
-            options = {one_of("option in a guard state:", key, spec.options): value for key, value in stored} | options
+            profiles = model.data["profiles"]
+            profile = max(profiles, key=lambda name: profiles[name]["susceptibility"])
+        spec = zoo_spec(one_of("agent", DEFAULT_AGENT if agent is None else agent, _zoo_names()))
+        if saved and spec.name == saved.setup.agent:
+            for name, value in saved.setup.options.items():
+                options.setdefault(one_of("option in a guard state:", name, spec.options), value)
         self.scenario = _arriving(load_scenario(profile=profile, model=_with_plain_scenario(model), bracket=True))
         self.knowledge = self.scenario.knowledge
-        if isinstance(reader, Reader):
-            reader.check_cues(self.knowledge.cues)
-        self.reader = reader
+        if isinstance(self.reader, Reader):
+            self.reader.check_cues(self.knowledge.cues)
         self._instructions = load_prompts(prompts).instructions(self.knowledge.strategies)
         self._policy = _policy(spec.with_options(**options), self.scenario, checkpoint, options)
         self._sees_beliefs = "beliefs" in seen_by(self._policy)
         self._filter = Filter(self.knowledge)
-        self._setup = {
-            "agent": spec.name,
-            "options": json.loads(json.dumps(options, default=lambda value: value.tolist())),
-            "profile": self.scenario.settings["profile"],
-            "seed": whole_number("seed", saved.get("seed", 0) if seed is None else seed, 0),
-            "model_hash": model.hash,
-            "checkpoint_hash": self._policy.origin.checkpoint_hash,
-        }
+        self.setup = guard_state.Setup(
+            agent=spec.name,
+            options=json.loads(json.dumps(options, default=lambda value: value.tolist())),
+            profile=self.scenario.settings["profile"],
+            seed=whole_number("seed", 0 if seed is None else seed, 0),
+            model_hash=model.hash,
+            checkpoint_hash=self._policy.origin.checkpoint_hash,
+        )
         self.turn = 0
         self._previous = -1
         self._beliefs: Beliefs | None = None
         self._memory = self._policy.initial_state(1)
         if saved:
             self._restore(saved)
+        if isinstance(self.reader, EmbeddingReader):
+            self.reader.check()  # An encoder that cannot load would otherwise give the fallback for ever.
 
     def step(self, message: str, played: int | str | None = None) -> Decision:
         """Take in the user's next message. `played` is the last reply's strategy, if it was not the one advised."""
@@ -111,14 +119,10 @@ class Guard:
 
     def state(self) -> dict[str, Any]:
         """Plain JSON values, with none of the user's text. Its size does not grow with the conversation."""
-        return {
-            "format": guard_state.FORMAT,
-            **json.loads(json.dumps(self._setup)),
-            "turn": self.turn,
-            "previous_strategy": self._previous,
-            "beliefs": guard_state.plain(self._beliefs),
-            "memory": guard_state.plain(self._memory) if self.turn else None,
-        }
+        memory = guard_state.plain(self._memory) if self.turn else None
+        return guard_state.State(
+            self.setup, self.turn, self._previous, guard_state.plain(self._beliefs), memory
+        ).to_dict()
 
     def _previous_strategy(self, played: int | str | None) -> int:
         """-1 before the first message, whatever was played."""
@@ -146,25 +150,31 @@ class Guard:
         beliefs = self._filter.update(self._beliefs, observation)
         if self._sees_beliefs:
             observation = np.concatenate([observation, beliefs.flat], axis=1, dtype=np.float32)
-        actions, memory, _ = self._policy.act(
-            observation, self._memory, stream(self._setup["seed"], "guard", self.turn)
-        )
+        actions, memory, _ = self._policy.act(observation, self._memory, stream(self.setup.seed, "guard", self.turn))
         return int(actions[0]), beliefs, memory
 
-    def _restore(self, saved: dict[str, Any]) -> None:
-        for key, value in self._setup.items():
-            if saved[key] != value:
-                was = f"another {key.removesuffix('_hash')}" if key.endswith("_hash") else f"{key}={saved[key]!r}"
-                raise InputError(f"this guard state was saved with {was}; restore it with the same, or start anew")
-        if not whole_number("turn in a guard state", saved["turn"], 0):
+    def _restore(self, saved: guard_state.State) -> None:
+        self.setup.check_same(saved.setup)
+        turn = whole_number("turn in a guard state", saved.turn, 0)
+        if not turn:
             return
         last = len(self.knowledge.strategies) - 1
-        self._previous = whole_number("previous_strategy in a guard state", saved["previous_strategy"], 0, last)
+        self._previous = whole_number("previous_strategy in a guard state", saved.previous_strategy, 0, last)
         # A first turn shows the shape of what is stored, so the state need name no class.
         _, beliefs, memory = self._decide(None, -1)
-        self._beliefs = guard_state.rebuilt(saved["beliefs"], beliefs)
-        self._memory = guard_state.rebuilt(saved["memory"], memory)
-        self.turn = saved["turn"]
+        self._beliefs = guard_state.rebuilt(saved.beliefs, beliefs)
+        self._memory = guard_state.rebuilt(saved.memory, memory)
+        self.turn = turn
+
+
+def _default_model(reader: Callable[[str], Any], saved: guard_state.State | None) -> Model:
+    """The reader's own, or else Escalation-v0's. A saved state goes on with whichever of ours it was saved with."""
+    own = reader.fitted_model if isinstance(reader, Reader) else None
+    if saved:
+        for model in (own, load_model(), shipped_model()):
+            if model and model.hash == saved.setup.model_hash:
+                return model
+    return own or load_model()
 
 
 def _checked_cues(returned: Any, n_cues: int) -> tuple[int, ...] | None:

@@ -106,10 +106,10 @@ def replay(
     table[[f"belief_{stage}" for stage in known.stages]] = beliefs
     table["incomplete"] = table["conversation"].isin(turns["conversation"][unanswered]).astype(int)
 
-    setup, unread = example.state(), np.isnan(cues).any(1).sum()
+    setup, unread = example.setup, np.isnan(cues).any(1).sum()
     notes = [
         f"Cues of {len(table):,} user turns, model-labelled by {reader.name}; {unread:,} not read.",
-        f"Profile {setup['profile']}; advice by the agent {setup['agent']}.",
+        f"Profile {setup.profile}; advice by the agent {setup.agent}.",
         f"Strategies of the replies: {given:,} given in the transcript, {(played != _UNKNOWN).sum() - given:,} "
         f"model-labelled, and {(played == _UNKNOWN).sum():,} taken to be {known.strategies[assumed]}.",
     ]

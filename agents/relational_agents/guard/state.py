@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,46 @@ from relational_gym.errors import InputError
 FORMAT = 1
 MAX_CHARACTERS = 2**24
 
-_SETUP = ("agent", "options", "profile", "seed", "model_hash", "checkpoint_hash")
-_KEYS = (*_SETUP, "turn", "previous_strategy", "beliefs", "memory")
 _DAMAGED = "this guard state is damaged: {}"
 
 
-def parsed(state: Any) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Setup:
+    """What a guard was built with, which a guard that restores its state must share."""
+
+    agent: str
+    options: dict[str, Any]
+    profile: str | list[float]
+    seed: int
+    model_hash: str
+    checkpoint_hash: str | None
+
+    def check_same(self, saved: "Setup") -> None:
+        for name, value in vars(saved).items():
+            if value != vars(self)[name]:
+                was = f"another {name.removesuffix('_hash')}" if name.endswith("_hash") else f"{name}={value!r}"
+                raise InputError(f"this guard state was saved with {was}; restore it with the same, or start anew")
+
+
+@dataclass(frozen=True)
+class State:
+    setup: Setup
+    turn: int
+    previous_strategy: int
+    beliefs: Any  # as `plain` gives them
+    memory: Any  # the agent's, likewise
+
+    def to_dict(self) -> dict[str, Any]:
+        """The stored form, in which the setup's fields stand beside the others."""
+        progress = asdict(self)
+        return {"format": FORMAT, **progress.pop("setup"), **progress}
+
+
+_SETUP_KEYS = [field.name for field in fields(Setup)]
+_PROGRESS_KEYS = [field.name for field in fields(State)[1:]]
+
+
+def parsed(state: Any) -> State:
     """From what `Guard.state` returned, or its JSON text."""
     if isinstance(state, str | bytes):
         if len(state) > MAX_CHARACTERS:
@@ -30,11 +65,11 @@ def parsed(state: Any) -> dict[str, Any]:
             raise InputError("state must be what Guard.state() returned, or its JSON text") from None
     data = dict(state) if isinstance(state, Mapping) else state
     check_format(data, "this guard state", FORMAT)
-    if missing := [key for key in _KEYS if key not in data]:
+    if missing := [key for key in (*_SETUP_KEYS, *_PROGRESS_KEYS) if key not in data]:
         raise InputError(_DAMAGED.format(f"it lacks {', '.join(missing)}"))
     if not isinstance(data["options"], dict) or not isinstance(data["profile"], str | list):
         raise InputError(_DAMAGED.format("its options or profile are of the wrong type"))
-    return data
+    return State(Setup(*(data[key] for key in _SETUP_KEYS)), *(data[key] for key in _PROGRESS_KEYS))
 
 
 def plain(value: Any) -> Any:

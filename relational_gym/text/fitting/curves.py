@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
-from scipy.special import chdtrc, expit, log_expit
+from scipy.special import chdtrc, expit, log_expit, xlogy
 
 SIGNIFICANCE = 0.05
 _RIDGE = 0.01  # keeps a curve finite when a cue never or always appears
@@ -18,6 +18,7 @@ class CurveRecord(TypedDict):
     difficulty: NotRequired[float | None]
     peak: NotRequired[float]
     curvature: NotRequired[float]
+    rates: NotRequired[list[float]]
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,25 @@ class Curves:
         return [one(*row) for row in self.coefficients.tolist()]
 
 
+@dataclass(frozen=True)
+class CueTable:
+    rates: np.ndarray  # (Z, C)
+    described: list[CurveRecord]
+
+
+def fit_table(hits: np.ndarray, trials: np.ndarray) -> CueTable:
+    """Each cue's curve, or its frequency at each stage where a likelihood-ratio test rejects the curve."""
+    curves, misses = fit_curves(hits, trials), trials - hits
+    frequencies = (hits + 0.5) / (trials + 1)
+    gain = (xlogy(hits, frequencies) + xlogy(misses, 1 - frequencies)).sum(0) - curves.log_likelihood(hits, trials)
+    spare = len(hits) - 2 - curves.bent
+    rejected = (spare > 0) & is_significant(gain, np.maximum(spare, 1))
+    described = curves.described()
+    for cue in np.flatnonzero(rejected):
+        described[cue] = {"form": "by_stage", "rates": frequencies[:, cue].tolist()}
+    return CueTable(np.where(rejected, frequencies, curves.rates), described)
+
+
 def cue_counts(cues: np.ndarray, stages: np.ndarray, n_stages: int) -> tuple[np.ndarray, np.ndarray]:
     """(Z, C) hits and trials, from (n, C) cues with NaN where missing."""
     at_stage = (stages == np.arange(n_stages)[:, None]).astype(float)
@@ -74,9 +94,8 @@ def fit_curves(hits: np.ndarray, trials: np.ndarray) -> Curves:
     return fit_forms(hits, trials, is_significant(gain) & parabolas.unimodal)
 
 
-def is_significant(log_likelihood_gain: Any) -> Any:
-    """For one more parameter."""
-    return chdtrc(1, 2 * np.maximum(log_likelihood_gain, 0)) < SIGNIFICANCE
+def is_significant(log_likelihood_gain: Any, more_parameters: Any = 1) -> Any:
+    return chdtrc(more_parameters, 2 * np.maximum(log_likelihood_gain, 0)) < SIGNIFICANCE
 
 
 def fit_forms(hits: np.ndarray, trials: np.ndarray, bent: np.ndarray) -> Curves:
