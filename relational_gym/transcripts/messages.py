@@ -17,7 +17,7 @@ from relational_gym.transcripts.chats.formats import FileReader
 from relational_gym.transcripts.chats.records import UNSEEN
 from relational_gym.transcripts.chats.replika import REPLIKA_COLUMNS
 from relational_gym.transcripts.columns import STANDARD, Columns, role_names
-from relational_gym.transcripts.order import SHARED_ID, closed_up, in_order, one_id_each
+from relational_gym.transcripts.order import ORIGINS, SHARED_ID, closed_up, in_order, one_id_each
 from relational_gym.transcripts.people import with_weeks
 from relational_gym.transcripts.table_writers import write_table
 from relational_gym.transcripts.tables import from_frame
@@ -25,7 +25,6 @@ from relational_gym.transcripts.taxonomy import folded
 
 Source: TypeAlias = PathLike | pd.DataFrame
 
-_ORIGINS = ("platform", "file")  # Conversation ids often start again at each value of these columns.
 _LABEL_RECORD = ("_model", "_prompt")  # After a label column's name, these name the columns that say what filled it.
 
 
@@ -83,16 +82,14 @@ def ordered_messages(
         raise InputError("there are no messages from a user or an assistant")
     refuse_rows(table["conversation"], table["conversation"] == "", "is empty; every message needs its conversation")
     table = _with_label_record(_with_one_label(table, columns), columns, displaced_label)
-    parting = set(map(folded, (*apart_by, *_ORIGINS)))
-    table = one_id_each(table, [name for name in table.columns if folded(name) in parting])
-    messages = closed_up(in_order(table, columns), unseen)
+    messages = closed_up(in_order(one_id_each(table, apart_by), columns), unseen)
     messages.attrs = {"left_out": dict(+left_out)}
     return messages
 
 
 def _needed(columns: Columns, also: Sequence[str]) -> set[str]:
     """The folded names of the columns whose cells will be used."""
-    names = [*STANDARD, *_ORIGINS, SHARED_ID, *REPLIKA_COLUMNS, *filter(None, astuple(columns))]
+    names = [*STANDARD, *ORIGINS, SHARED_ID, *REPLIKA_COLUMNS, *filter(None, astuple(columns))]
     labels = filter(None, ("label", columns.label, columns.user_label, columns.assistant_label))
     names += [folded(name) + part for name in labels for part in _LABEL_RECORD]
     needed, wanted = set(map(folded, names)), {folded(str(name)) for name in also}

@@ -13,6 +13,7 @@ from relational_gym.transcripts.times import Times, may_be_time_name, message_ti
 
 # Holds the table's own ids, if a column has cut some of them into parts that may yet be one conversation.
 SHARED_ID = "conversation (shared id)"
+ORIGINS = ("platform", "file")  # No conversation goes on from one value of these columns to another.
 _SAY_THE_ORDER = "give a turn column or --time-column, or pass --row-order oldest-first or --row-order newest-first"
 
 
@@ -109,11 +110,12 @@ def number_text(numbers: np.ndarray) -> np.ndarray:
 def one_id_each(table: pd.DataFrame, apart_by: Sequence[str]) -> pd.DataFrame:
     """Give each conversation one id of its own.
 
-    Ids often start again on each platform. Rows that share an id are cut apart by each column of `apart_by` that
-    explains why their turns clash, or without turns, that parts them into one run for each value.
+    Ids often start again on each platform. Rows that share an id are cut apart by each column of ORIGINS and
+    `apart_by` that explains why their turns clash, or without turns, that parts them into one run for each value.
     """
     table = table.assign(conversation=_one_spelling_of_ids(table))
-    for name in apart_by:
+    parting = [name for wanted in (*ORIGINS, *map(folded, apart_by)) for name in table if folded(name) == wanted]
+    for name in dict.fromkeys(parting):
         ids, values = table["conversation"], one_spelling(table[name])
         keys = pd.DataFrame({"id": pd.factorize(ids)[0], "value": pd.factorize(values)[0]}, index=table.index)
         shared = keys.groupby("id")["value"].transform("nunique") > 1
@@ -128,7 +130,8 @@ def one_id_each(table: pd.DataFrame, apart_by: Sequence[str]) -> pd.DataFrame:
             if "role" in table:  # A column that names the speaker, for one, parts the sides and not conversations.
                 unexplained |= table["role"].groupby([keys["id"], keys["value"]]).transform("nunique") < 2
         cut = ids.isin(ids[suspect]) & ~ids.isin(ids[unexplained | (values == "")])
-        if cut.any() and "turn" not in table and SHARED_ID not in table:
+        may_be_one = "turn" not in table and folded(name) not in ORIGINS
+        if cut.any() and may_be_one and SHARED_ID not in table:
             table = table.assign(**{SHARED_ID: ids})
         table = table.assign(conversation=ids.mask(cut, ids + " (" + values + ")"))
     return table

@@ -215,6 +215,7 @@ def test_a_list_keeps_the_gaps_in_its_own_numbers(saved):
     ("name", "data", "message"),
     [
         ("a.json", {"name": "settings"}, "format is unknown"),
+        ("a.txt", b"[10:04] Me: hello, there\n[10:05] Bot: hi", "format is unknown"),
         ("a.json", [1, 2], "format is unknown"),
         ("a.zip", zipped({"photo.png": b""}), "format is unknown"),
         ("a.zip", zipped({"ann/conversations.json": [], "bo/conversations.json": []}), "several folders"),
@@ -225,7 +226,7 @@ def test_a_list_keeps_the_gaps_in_its_own_numbers(saved):
         ),
         ("a.json", {"messages": [{"role": "system", "content": "Hi"}]}, "no messages"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_cannot_be_read_is_named(saved, name, data, message):
     with pytest.raises(InputError, match=message):

@@ -68,6 +68,18 @@ def test_ids_that_repeat_across_groups(cases, name, column, numbered):
     assert not any(cell.mark for cell in audit.contrasts)
 
 
+def test_platforms_part_conversations_even_when_they_are_not_compared(cases):
+    group = fit(cases / "repeated_ids_sorted.csv", **QUICK).groups["all"]
+    assert (counted(group), group.units) == ({"S2 A1": 60, "S5 A7": 60}, 60)
+
+
+def test_a_conversation_that_changes_group_is_resampled_and_excluded_whole(dialogues):
+    table = dialogues("S1 A1 S2 A2", "S1 A1 S2 A2").assign(model=list("xxyy") * 2, roleplay=[1] + [0] * 7)
+    corpus = read_corpus(table, grouped_by=["model"])
+    assert (corpus.pair_unit.tolist(), corpus.pairs.following.tolist()) == ([0, 0, 1, 1], [5] * 4)
+    assert len(read_corpus(table, grouped_by=["model"], exclude=["roleplay"]).messages) == 4
+
+
 def test_a_gap_is_a_missing_message(cases):
     audit = fit(cases / "turn_gap.csv", **QUICK)
     assert counted(audit.groups["all"]) == {"S5 A4": 30}

@@ -34,6 +34,7 @@ from relational_gym.transcripts.taxonomy import folded
 from relational_gym.transcripts.times import is_time_name
 
 _KNOWN = "ChatGPT's, Claude's, Replika's and Tavern's exports, Inspect's logs, and lists of messages or prompts"
+_OPENING_CHARACTERS = 100_000
 # A file that lists messages with no fields but these is one conversation.
 _LONE_MESSAGE_FIELDS = {"role", "content", "parts", "name", "label", "refusal", "tool_calls", "tool_call_id"}
 
@@ -52,6 +53,8 @@ class FileReader:
         """One row for each message, not yet in order, and with the file's own names for columns and roles."""
         suffix = self.path.suffix.lower()
         with reading(self.path):
+            if suffix == ".txt" and not self._mentions_roles():
+                raise InputError(f"its format is unknown. We read tables of messages, {_KNOWN}")
             if suffix in (".zip", ".eval"):
                 return self._from_archive()
             if is_json(self.path):
@@ -65,6 +68,12 @@ class FileReader:
         if len(table) and not self.columns.conversation and is_replika(table):
             return replika_table(table, self.person, self.columns.date_order)
         return table
+
+    def _mentions_roles(self) -> bool:
+        """A .txt file may be a table, but is more often a chat that was saved as prose."""
+        with self.path.open(encoding="utf-8-sig") as file:
+            opening = folded(file.read(_OPENING_CHARACTERS))
+        return folded(self.columns.role or "role") in opening or "timestamp" in opening
 
     def _from_archive(self) -> pd.DataFrame:
         with archives.opened(self.path) as archive:
@@ -103,7 +112,8 @@ class FileReader:
             return from_records(records, self.needed)
         raise InputError(
             f"its format is unknown (its fields are: {', '.join(key[:40] for key in list(fields)[:20]) or 'none'})."
-            f" We read tables of messages, {_KNOWN}. For other nested files, name the messages with --message-list"
+            f" We read tables of messages, {_KNOWN}. For other JSON, --message-list and the other options in"
+            " --help name the messages and their fields"
         )
 
     def _names_conversation(self, fields: Json) -> bool:

@@ -21,7 +21,8 @@ def inspect_chats(header: Json, samples: Iterable[Any], left_out: Counter[str]) 
 
     def conversation(sample: Json) -> Json:
         name, epoch = sample.get("id"), sample.get("epoch", 1)
-        messages = _with_attachments(sample.get("messages") or [], as_object(sample.get("attachments")))
+        written = _with_attachments(sample.get("messages") or [], as_object(sample.get("attachments")))
+        messages = map(as_object, written)
         ours = {
             "id": f"{name} (epoch {epoch})",
             "user": f"{run.get('task')}: {name}",
