@@ -2,7 +2,6 @@
 
 import base64
 import csv
-import html
 import io
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
-from relational_gym._support.storage import PathLike, atomic, write_text
+from relational_gym._support.storage import PathLike, atomic
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,20 +50,6 @@ def _templates(package: str) -> jinja2.Environment:
     return environment
 
 
-class Html(str):
-    """Markup that is already safe. Every other value is escaped where it enters a page."""
-
-
-def tag(name: str, *children: object) -> Html:
-    return Html(f"<{name}>{_joined(children)}</{name}>")
-
-
-def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Html:
-    head = tag("thead", tag("tr", *(tag("th", cell) for cell in header)))
-    body = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows))
-    return Html(f'<div class="table">{tag("table", head, body)}</div>')
-
-
 def png(figure: "Figure") -> bytes:
     """With a palette, which makes a page of charts a third of the size."""
     from PIL import Image
@@ -73,22 +58,6 @@ def png(figure: "Figure") -> bytes:
     figure.savefig(drawn, format="png", dpi=120, pil_kwargs={"compress_level": 0})
     Image.open(drawn).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(reduced, format="png")
     return reduced.getvalue()
-
-
-def image(png_bytes: bytes, caption: str) -> Html:
-    source = base64.b64encode(png_bytes).decode()
-    picture = Html(f'<img alt="{html.escape(caption)}" src="data:image/png;base64,{source}">')
-    return tag("figure", picture, tag("figcaption", caption))
-
-
-def write_page(path: PathLike, title: str, body: Iterable[object]) -> None:
-    write_text(
-        path,
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width,initial-scale=1"><link rel="icon" href="data:,">'
-        f"{tag('title', title)}<style>{render('relational_gym._support', 'page.css')}</style></head>\n"
-        f"{tag('body', tag('h1', title), *body)}</html>\n",
-    )
 
 
 def write_csv(path: PathLike, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
@@ -104,7 +73,3 @@ def write_csv(path: PathLike, header: Sequence[object], rows: Iterable[Sequence[
 def spreadsheet_text(cell: object) -> object:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-
-def _joined(children: Iterable[object]) -> str:
-    return "".join(child if isinstance(child, Html) else html.escape(str(child)) for child in children)
