@@ -1,4 +1,5 @@
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -147,3 +148,8 @@ def test_it_says_where_it_cannot_run():
         make("model_based")
     with pytest.raises(InputError, match="fits must be a whole number from 1 to 8"):
         make("model_based", "stranger", fits=9)
+
+
+def test_a_stored_checkpoint_still_plays_well():
+    agent = make("model_based", "stranger", checkpoint=Path(__file__).parents[1] / "stored" / "model_based")
+    assert evaluate(agent, "stranger", 200, seed=100, check=False).score > 60

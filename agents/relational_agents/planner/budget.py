@@ -9,8 +9,8 @@ from relational_agents.planner.policy import SolvedPolicy
 from relational_agents.planner.solution import Solution
 from relational_agents.planner.solver import MAX_PENALTY, Effort, solve
 from relational_gym import evaluate
+from relational_gym._support.intervals import wilson_interval
 from relational_gym.errors import InputError
-from relational_gym.evaluation.results import wilson_interval
 from relational_gym.model import Knowledge, Scenario
 from relational_gym.streams import derived_seed
 
@@ -35,7 +35,8 @@ def within_budget(
 
     def bound(step: int, count: int, seed: int) -> float:
         results = evaluate(SolvedPolicy(knowledge, [solution(step)]), users, count * knowledge.set_size, seed)
-        return max(wilson_interval(round(part["harm"] * episodes), episodes)[1] for part in results.by_profile.values())
+        worst = max(part["harm"] for part in results.by_profile.values())
+        return float(wilson_interval(round(worst * episodes), episodes)[1])
 
     low, high = 0, len(_PENALTIES) - 1
     while low < high:  # a rough search on a quarter of the episodes
