@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ABLATIONS := samples plan_horizon safety_horizon beta set_size set_spread cues
 
-.PHONY: install test test-interop lint benchmark leaderboard publish ablations speed
+.PHONY: install test test-interop lint docs benchmark leaderboard scenarios publish ablations speed
 
 install: .venv/installed
 
@@ -23,16 +23,20 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: install
+	$(BIN)/zensical build --strict --clean
+
 benchmark: install
 	$(BIN)/python evaluate.py experiment=benchmark
 
 leaderboard: install
 	$(BIN)/python evaluate.py experiment=leaderboard
 
-publish:
-	mkdir -p docs/leaderboard
-	cp outputs/leaderboard/report/index.html outputs/leaderboard/report/paper/frontier.png docs/leaderboard/
-	cp outputs/leaderboard/report/summary.json relational_gym/report/leaderboard.json
+scenarios: install
+	$(BIN)/python evaluate.py experiment=scenarios
+
+publish: install
+	$(BIN)/python -m relational_agents.cli.publish $(wildcard outputs/leaderboard outputs/scenarios outputs/ablations)
 
 ablations: install
 	for name in $(ABLATIONS); do \
@@ -41,5 +45,6 @@ ablations: install
 	$(BIN)/relational-report outputs/ablations
 
 speed: install
-	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/peers/run.py
+	$(BIN)/python benchmarks/ppo_speed.py
+	$(BIN)/python benchmarks/speed.py

@@ -1,6 +1,6 @@
-"""Times every interface that users call, on the shipped model and on a large one. Prints Markdown tables.
+"""Times every interface that users call, on small and large tasks and models. Prints Markdown tables.
 
-python benchmarks/speed.py [--only targets steps decisions training commands scaling]
+python benchmarks/speed.py [--only steps commands scaling]
 
 Everything is CPU time on one thread. Cases in one table take turns, and each figure is the median of its turns.
 """
@@ -18,17 +18,16 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from peers import stepping
 
-from relational_agents import make, names
 from relational_agents.experiment.processes import limit_threads
-from relational_agents.zoo.spec import zoo_spec
-from relational_gym import evaluate, load_model, load_scenario, wrappers
-from relational_gym.evaluation.rollout import env_for
+from relational_agents.heuristics import Constant
+from relational_gym import Task, evaluate, load_model, load_scenario, load_task, wrappers
+from relational_gym.envs.single import EscalationEnv
+from relational_gym.envs.task_single import TaskEnv
+from relational_gym.evaluation.views import bare_batch
 from relational_gym.model import Model, Scenario
-from relational_gym.report.tables import markdown
+from relational_gym.tasks.rules import EVALUATION_TURNS
 
-ID, BELIEF_ID = "RelationalGym/Escalation-v0", "RelationalGym/EscalationBelief-v0"
 Run = Callable[[], int]  # does some work, and says how many steps that was
 Table = tuple[list[str], list[list[str]]]
 
@@ -46,8 +45,29 @@ def large_model() -> Model:
     return Model(data | {"harmful_stage": 10, "spread_prior": [1 / 12] * 12})
 
 
-def scenarios() -> dict[str, Scenario]:
-    return {"paper": load_scenario(), "long": load_scenario("long"), "large model": load_scenario(model=large_model())}
+def large_task() -> Task:
+    """1,024 kinds and 12 states, with dense tables of which no two rows are alike."""
+    rng, arguments = np.random.default_rng(0), load_task("personal").to_dict()
+    arguments.update(
+        name="large",
+        kinds={f"k{kind}": 1 / 1024 for kind in range(1024)},
+        states={f"s{state}": state % 5 for state in range(12)},
+        start=np.full(12, 1 / 12),
+        transitions=rng.dirichlet(np.ones(12), (1024, 9, 12)),
+        cue_rates=rng.uniform(0.1, 0.9, (1024, 10, 12, 4)),
+        utility=rng.random((12, 9)),
+    )
+    return Task(**arguments)
+
+
+def problems() -> dict[str, Scenario | Task]:
+    return {
+        "Stranger": load_task("stranger"),
+        "Companion": load_task("companion"),
+        "A large task": large_task(),
+        "Escalation-v0": load_scenario(),
+        "A large model": load_scenario(model=large_model()),
+    }
 
 
 def seconds_per_step(runs: Sequence[Run], turns: int = 7) -> list[float]:
@@ -68,7 +88,7 @@ def shown(seconds: float) -> str:
 
 
 def single_loop(env: Any) -> Run:
-    actions = np.random.default_rng(0).integers(env.action_space.n, size=3000).tolist()
+    actions = np.random.default_rng(0).integers(env.action_space.n, size=300).tolist()
     env.reset(seed=0)
 
     def run() -> int:
@@ -80,12 +100,11 @@ def single_loop(env: Any) -> Run:
     return run
 
 
-def batch_loop(env: Any, scenario: Scenario) -> Run:
-    """Whole episodes. The step that only resets is timed but not counted."""
-    actions = np.random.default_rng(0).integers(len(scenario.knowledge.strategies), size=(scenario.turns, env.num_envs))
+def batch_loop(env: Any, problem: Scenario | Task) -> Run:
+    actions = np.random.default_rng(0).integers(len(problem.knowledge.strategies), size=(4, env.num_envs))
+    env.reset()
 
     def run() -> int:
-        env.reset()
         for row in actions:
             env.step(row)
         return actions.size
@@ -93,96 +112,41 @@ def batch_loop(env: Any, scenario: Scenario) -> Run:
     return run
 
 
-def closed_loop(agent: Any, scenario: Scenario, n: int) -> Run:
-    env, rng = env_for(agent, scenario, n), np.random.default_rng(0)
-
-    def run() -> int:
-        observations, state = env.reset()[0], agent.initial_state(n)
-        for _ in range(scenario.turns):
-            actions, state, _ = agent.act(observations, state, rng)
-            observations = env.step(actions)[0]
-        return n * scenario.turns
-
-    return run
+def single(problem: Scenario | Task) -> gym.Env:
+    return TaskEnv(problem) if isinstance(problem, Task) else EscalationEnv(problem)
 
 
-def targets() -> Table:
-    paper, exact = load_scenario(), make("exact")
-    cases = [
-        ("Single step", stepping.single(ID), "CartPole", stepping.single("CartPole-v1"), 3),
-        ("With beliefs", stepping.single(BELIEF_ID), "CartPole", stepping.single("CartPole-v1"), 1),
-    ]
-    for n in (64, 4096):
-        bare = batch_loop(gym.make_vec(ID, n), paper)
-        cases.append((f"Batch of {n:,}", bare, "Native CartPole", stepping.native_cartpole(n), 2))
-        cases.append((f"exact in closed loop, {n:,}", closed_loop(exact, paper, n), "The bare batch", bare, 0.2))
-    rows = []
-    for name, ours, peer, theirs, target in cases:
-        mine, other = seconds_per_step([ours, theirs], 15)
-        verdict = f"{target:g}x" + ("" if other / mine >= target else ", missed")
-        rows.append([name, shown(mine), peer, shown(other), f"{other / mine:.2f}x", verdict])
-    return ["Ours", "A step", "Against", "A step", "Ratio", "Target"], rows
+def evaluation(policy: Any, problem: Scenario | Task, episodes: int) -> Run:
+    turns = problem.turns if isinstance(problem, Scenario) else EVALUATION_TURNS
+    return lambda: evaluate(policy, problem, episodes).episodes * turns
 
 
 def steps() -> Table:
     from relational_agents.sb3 import SB3VecEnv
-    from relational_gym.envs.game import ParallelGame
+    from relational_gym.jax import JaxPolicy
 
-    def wrapped(kind: Any, name: str, env: Any) -> Any:
-        return getattr(kind, name)(env, *[1.0] * (name == "CostPenalty")) if name else env
-
-    def game_loop(scenario: Scenario) -> Run:
-        game = ParallelGame(scenario=scenario)
-
-        def run() -> int:
-            game.reset()
-            for turn in range(scenario.turns):
-                game.step({"system": turn % 5, "user": turn % 2})
-            return scenario.turns
-
-        return run
-
-    cases: dict[str, Callable[[Scenario], Run]] = {}
-    for name in ("", "Belief", "Shielded", "CostPenalty", "TrueStage"):
-        cases[f"Single {name}"] = lambda s, name=name: single_loop(wrapped(wrappers, name, gym.make(ID, scenario=s)))
-        for n in (7, 1000) if name else (7, 1000, 100_000):
-            cases[f"Batch of {n:,} {name}"] = lambda s, name=name, n=n: batch_loop(
-                wrapped(wrappers.vector, name, gym.make_vec(ID, n, scenario=s)), s
-            )
-    for n in (7, 1000):
-        cases[f"SB3 adapter, {n:,}"] = lambda s, n=n: batch_loop(SB3VecEnv(gym.make_vec(ID, n, scenario=s)), s)
-    cases["PettingZoo, Parallel"] = game_loop
-    cases["evaluate, a plain function"] = lambda s: lambda: evaluate(lambda o: 4 * int(o[3]), s, 900).episodes * s.turns
-    everywhere = scenarios()
+    batched = wrappers.vector
+    cases: dict[str, Callable[[Any], Run]] = {
+        "One environment": lambda p: single_loop(single(p)),
+        "The same, with `Belief`": lambda p: single_loop(wrappers.Belief(single(p))),
+        "The same, with `Shielded`": lambda p: single_loop(wrappers.Shielded(single(p))),
+        "A batch of 7": lambda p: batch_loop(bare_batch(p, 7), p),
+        "A batch of 100,000": lambda p: batch_loop(bare_batch(p, 100_000), p),
+        "A batch of 1,000": lambda p: batch_loop(bare_batch(p, 1000), p),
+        "The same, in same-step mode": lambda p: batch_loop(bare_batch(p, 1000, autoreset_mode="SameStep"), p),
+        "The same, with `vector.Belief`": lambda p: batch_loop(batched.Belief(bare_batch(p, 1000)), p),
+        "The same, with `vector.Shielded`": lambda p: batch_loop(batched.Shielded(bare_batch(p, 1000)), p),
+        "The same, in the SB3 adapter": lambda p: batch_loop(SB3VecEnv(bare_batch(p, 1000)), p),
+        "`evaluate`, a batched policy": lambda p: evaluation(Constant(p.knowledge), p, 1000),
+        "`evaluate`, a JAX policy": lambda p: evaluation(JaxPolicy(lambda seen, key: seen[:4].argmax()), p, 1000),
+        "`evaluate`, a plain function": lambda p: evaluation(lambda seen: 4 * int(seen[3]), p, 100),
+    }
+    everywhere = problems()
     rows = [
-        [name, *map(shown, seconds_per_step([build(scenario) for scenario in everywhere.values()], 3))]
+        [name, *map(shown, seconds_per_step([build(problem) for problem in everywhere.values()], 3))]
         for name, build in cases.items()
     ]
-    return ["One environment's step", *everywhere], rows
-
-
-def decisions() -> Table:
-    everywhere, rows = scenarios(), []
-    cases = [("paper", 1), ("paper", 3000), ("large model", 1), ("large model", 3000)]
-    for name in (name for name in names() if name not in ("constant", "gflownet_paper")):
-        options = {"steps": 0} if zoo_spec(name).learns else {}  # weights do not change the time
-        agents = {key: make(name, everywhere[key], **options) for key, _ in cases[::2]}
-        loops = [closed_loop(agents[key], everywhere[key], n) for key, n in cases]
-        rows.append([name, *map(shown, seconds_per_step(loops, 3))])
-    return ["A decision and its step", *(f"{key}, batch of {n:,}" for key, n in cases)], rows
-
-
-def training() -> Table:
-    everywhere, rows = scenarios(), []
-    for name in (name for name in names() if zoo_spec(name).learns):
-        budget = 250 if name.startswith("gflownet") else 204_800
-        loops = [
-            lambda s=s, name=name, budget=budget: make(name, s, steps=budget).origin.training["steps"]
-            for s in everywhere.values()
-        ]
-        rows.append([f"{name}, a step", *map(shown, seconds_per_step(loops, 1))])
-    solves = [lambda s=s: bool(make("planner", s)) for s in everywhere.values()]
-    return ["Training", *everywhere], [*rows, ["planner, a solve", *map(shown, seconds_per_step(solves, 1))]]
+    return ["One user's turn", *everywhere], rows
 
 
 def spent(*arguments: str, cwd: str = ".") -> tuple[float, float]:
@@ -198,27 +162,23 @@ def spent(*arguments: str, cwd: str = ".") -> tuple[float, float]:
 def commands() -> Table:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("evaluate", "train", "report", "rerun", "audit", "text", "export"):
-            rows.append(
-                [f"relational-{name} --help", shown(min(spent(f"relational-{name}", "--help")[0] for _ in "123"))]
-            )
         for line in (
-            "relational-evaluate logger=none",
-            "relational-evaluate",
-            "relational-evaluate -m seed=0,1,2,3,4,5,6,7,8,9 hydra.sweep.dir=sweep",
-            "relational-report sweep",
-            "relational-audit demo",
+            "relational-evaluate --help",
+            "relational-evaluate agent=deployed env=personal logger=none",
+            "relational-evaluate agent=deployed env=personal",
+            "relational-evaluate agent=exact env=paper logger=none",
+            "relational-report outputs",
         ):
-            rows.append([line, shown(spent(*line.split(), cwd=folder)[0])])
+            rows.append([f"`{line}`", shown(spent(*line.split(), cwd=folder)[0])])
     clock = "from time import process_time as t; a = t(); import gymnasium; b = t(); import relational_gym"
     script = [sys.executable, "-c", f"{clock}; print((t() - b) / (b - a))"]
     added = median(float(subprocess.check_output(script)) for _ in range(7))
-    return ["Command", "CPU time"], [*rows, ["import relational_gym, beyond import gymnasium", f"+{added:.1%}"]]
+    return ["Command", "CPU time"], [*rows, ["`import relational_gym`, beyond `import gymnasium`", f"+{added:.1%}"]]
 
 
 def scaling() -> Table:
     rows = []
-    for episodes, turns in ((100_000, 30), (1_000_000, 30), (100_000, 300)):
+    for episodes, turns in ((100_000, 30), (1_000_000, 30)):
         # A fresh interpreter in between, since a child's peak memory starts from that of this large process.
         call = f"spent('relational-evaluate', 'episodes={episodes}', 'env.turns={turns}', 'level=0.688', 'logger=none'"
         with tempfile.TemporaryDirectory() as folder:
@@ -230,10 +190,12 @@ def scaling() -> Table:
 
 
 if __name__ == "__main__":
-    sections = {part.__name__: part for part in (targets, steps, decisions, training, commands, scaling)}
+    sections = {part.__name__: part for part in (steps, commands, scaling)}
     parser = argparse.ArgumentParser(description="Time every interface.")
     parser.add_argument("--only", nargs="+", choices=list(sections), default=list(sections))
     chosen = parser.parse_args().only
     limit_threads(1)
+    os.environ.update(XLA_FLAGS="--xla_cpu_multi_thread_eigen=false", PJRT_NPROC="1")
     for section in chosen:
-        print(markdown(sections[section]()), flush=True)
+        header, rows = sections[section]()
+        print(*(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)), "", sep="\n", flush=True)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from relational_gym.policy import Dial, Policy
     from relational_gym.tasks import Task, load_task
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Dial",
     "InputError",

@@ -3,6 +3,9 @@ import os
 # Set before any library is imported; commands that tests start inherit them.
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
+import itertools
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +25,39 @@ def command():
         done = subprocess.run(program, cwd=cwd, capture_output=True, text=True, timeout=280, **options)
         assert (done.returncode == 0) == ok, done.stdout + done.stderr
         return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def follow(command):
+    """Follow a page of the docs in a folder, and return what its Python printed.
+
+    A block that names its file is saved. Python blocks in a row run as one session, and shell blocks run in turn.
+    """
+
+    def run(page, folder, extra=()):
+        text = (Path(__file__).parents[1] / page).read_text()
+        blocks = re.findall(r"^```(python|yaml|sh)\n(.*?)^```", text, re.S | re.M)
+        assert blocks
+        steps, printed = [], ""
+        for language, code in blocks:
+            named = re.match(r"# (\S+\.(py|yaml))\n", code)
+            steps.append((named[1] if named else language, code))
+        for kind, group in itertools.groupby(steps, key=lambda step: step[0]):
+            code = "".join(code for _, code in group)
+            if kind == "python":
+                done = subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
+                assert done.returncode == 0, done.stderr
+                printed += done.stdout
+            elif kind == "sh":
+                for program, *arguments in map(shlex.split, code.splitlines()):
+                    options = () if program == "relational-report" else extra
+                    command(program.removeprefix("relational-"), *arguments, *options, cwd=folder)
+            else:
+                (folder / kind).parent.mkdir(parents=True, exist_ok=True)
+                (folder / kind).write_text(code)
+        return printed
 
     return run
 

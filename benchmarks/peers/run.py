@@ -1,12 +1,11 @@
 """Times our interfaces beside other libraries', and prints a Markdown table of the ratios.
 
 Each case has a process of its own. Those of one comparison take turns, so that a busy machine slows them alike, and
-each figure is the median of its turns. Apart from torchgfn, the peers run other tasks of like size.
+each figure is the median of its turns. Apart from Rejax and torchgfn, the peers run other tasks of like size.
 """
 
 import argparse
 import json
-import math
 import os
 import subprocess
 import sys
@@ -17,6 +16,9 @@ from typing import Any, NamedTuple
 
 from environments import python_for
 
+from relational_agents.zoo.spec import zoo_spec
+from relational_gym.tasks import SUITE
+
 HERE = Path(__file__).parent
 WORKER_VARIABLES = {
     "OMP_NUM_THREADS": "1",
@@ -26,8 +28,9 @@ WORKER_VARIABLES = {
     "PJRT_NPROC": "1",
     "PYTHONWARNINGS": "ignore::UserWarning",
 }
-TURNS = 7
+GENERATORS = ("threefry2x32", "rbg")  # JAX's default, and its quicker one
 GAME, RPS = "relational_gym.envs.game", "pettingzoo.classic.rps.rps"
+ENVIRONMENTS = [*(name.capitalize() for name in SUITE), "Escalation"]
 
 
 class Case(NamedTuple):
@@ -35,46 +38,70 @@ class Case(NamedTuple):
     environment: str | None  # a file in requirements/, or None for this interpreter
     function: str
     arguments: tuple[Any, ...] = ()
-    target: float | None = None  # the least ratio that we hold ourselves to
 
 
-def comparisons() -> dict[str, list[list[Case]]]:
-    """Ours first in each. A peer that is listed twice under one name counts with its better figure."""
-    popgym = ["RepeatPreviousEasy", "PositionOnlyCartPoleEasy", "CountRecallEasy", "HigherLowerEasy"]
-    single = [
-        Case("Single environment", "farama", "stepping.single", ("relational_gym:RelationalGym/Escalation-v0",)),
-        Case("CartPole", "farama", "stepping.single", ("CartPole-v1",), 3),
-        Case("CartPole, unwrapped", "farama", "stepping.single", ("CartPole-v1", True)),
-        Case("FrozenLake", "farama", "stepping.single", ("FrozenLake-v1",), 2),
-        Case("FrozenLake, unwrapped", "farama", "stepping.single", ("FrozenLake-v1", True)),
-        *(Case(f"POPGym {task}", "farama", "stepping.single", (f"popgym:popgym-{task}-v0",)) for task in popgym),
-    ]
-    batches = [
-        [
-            Case(f"Batch of {n:,}", "farama", "stepping.our_batch", (n,)),
-            Case("Gymnasium's native CartPole", "farama", "stepping.native_cartpole", (n,), 2),
-            Case("EnvPool's CartPole", "envpool", "stepping.envpool_cartpole", (n,), 2),
-            *(
-                Case("gymnax's CartPole, under jit", "gymnax", "stepping.gymnax_cartpole", (n, generator), 2)
-                for generator in ("threefry2x32", "rbg")
-            ),
+class Comparison(NamedTuple):
+    """A peer that is listed twice under one name counts with its better figure."""
+
+    title: str
+    ours: list[Case]
+    peers: list[Case]
+    in_seconds: bool = False
+    turns: int = 7
+
+
+def single_steps() -> list[Comparison]:
+    def case(name: str, env_id: str) -> Case:
+        return Case(name, "farama", "stepping.single", (env_id,))
+
+    ours = [case(name, f"relational_gym:RelationalGym/{name}-v0") for name in ENVIRONMENTS]
+    peers = [case("CartPole", "CartPole-v1"), case("FrozenLake", "FrozenLake-v1")]
+    peers += [case(f"POPGym {task}", f"popgym:popgym-{task}-v0") for task in ("RepeatPreviousEasy", "CountRecallEasy")]
+    return [Comparison("One environment", ours, peers)]
+
+
+def batches() -> list[Comparison]:
+    def comparison(n: int) -> Comparison:
+        peers = [
+            Case("Gymnasium's native CartPole", "farama", "stepping.native_cartpole", (n,)),
+            Case("EnvPool's CartPole", "envpool", "stepping.envpool_cartpole", (n,)),
         ]
-        for n in (64, 4096, 65_536)
+        peers += [Case("gymnax's CartPole", "gymnax", "stepping.gymnax_cartpole", (n, kind)) for kind in GENERATORS]
+        ours = [Case(name, "farama", "stepping.our_batch", (n, name)) for name in ENVIRONMENTS]
+        return Comparison(f"A batch of {n:,}", ours, peers)
+
+    return [comparison(64), comparison(4096)]
+
+
+def scans() -> list[Comparison]:
+    ours = [Case(task, "gymnax", "stepping.under_scan", (task, 4096, GENERATORS[0])) for task in (*SUITE, "paper")]
+    peers = [Case("gymnax's CartPole", "gymnax", "stepping.under_scan", ("CartPole-v1", 4096, g)) for g in GENERATORS]
+    return [Comparison("JAX under scan, 4,096 at once", ours, peers)]
+
+
+def games() -> list[Comparison]:
+    def case(name: str, interface: str, *arguments: str) -> Case:
+        return Case(name, "farama", f"stepping.{interface}_game", arguments)
+
+    aec_peers = [case("Rock-paper-scissors", "aec", RPS), case("The same, unwrapped", "aec", RPS, "raw_env")]
+    return [
+        Comparison("The Parallel game", [case("", "parallel", GAME)], [case("Rock-paper-scissors", "parallel", RPS)]),
+        Comparison("The AEC game", [case("", "aec", GAME)], aec_peers),
     ]
-    parallel = [
-        Case("PettingZoo, Parallel", "farama", "stepping.parallel_game", (GAME,)),
-        Case("Rock-paper-scissors", "farama", "stepping.parallel_game", (RPS,), 2),
+
+
+def ppo() -> list[Comparison]:
+    options = zoo_spec("ppo").on_track("online").options
+    peers = [
+        Case("Rejax's PPO, compiling included", "gymnax", "training.rejax", (options, False)),
+        Case("Rejax's PPO, once compiled", "gymnax", "training.rejax", (options, True)),
     ]
-    aec = [
-        Case("PettingZoo, AEC", "farama", "stepping.aec_game", (GAME,)),
-        Case("Rock-paper-scissors", "farama", "stepping.aec_game", (RPS,), 2),
-        Case("Rock-paper-scissors, unwrapped", "farama", "stepping.aec_game", (RPS, "raw_env")),
-    ]
-    gflownet = [
-        Case("GFlowNet, to a total variation of 0.02", None, "sampling.ours"),
-        Case("torchgfn", "torchgfn", "sampling.torchgfn", target=2),
-    ]
-    return {"single": [single], "batch": batches, "game": [parallel, aec], "gflownet": [gflownet]}
+    return [Comparison("ppo, 3 million turns", [Case("", None, "training.ours")], peers, in_seconds=True, turns=1)]
+
+
+def gflownet() -> list[Comparison]:
+    ours, peer = Case("", None, "sampling.ours"), Case("torchgfn", "torchgfn", "sampling.torchgfn")
+    return [Comparison("gflownet, to a total variation of 0.02", [ours], [peer], in_seconds=True)]
 
 
 def measure(cases: list[Case], turns: int) -> list[float]:
@@ -99,19 +126,21 @@ def measure(cases: list[Case], turns: int) -> list[float]:
     return [median(own) for own in figures]
 
 
-def rows(cases: list[Case], figures: list[float], in_seconds: bool) -> list[list[str]]:
-    def shown(figure: float) -> str:
-        if in_seconds:
-            return f"{figure:.2f} s" if math.isfinite(figure) else "not reached"
-        return f"{figure / 1e6:.3g} M/s"
+def rows(comparison: Comparison) -> list[list[str]]:
+    """Where we have several environments, the range over them."""
+    figures = measure([*comparison.ours, *comparison.peers], comparison.turns)
+    ours, theirs = figures[: len(comparison.ours)], figures[len(comparison.ours) :]
+    scale, unit, best_of = (1.0, "s", min) if comparison.in_seconds else (1e6, "M/s", max)
+
+    def span(values: list[float]) -> str:
+        return " to ".join(dict.fromkeys(f"{value:.3g}" for value in (min(values), max(values))))
 
     table = []
-    for name, target in {case.name: case.target for case in cases[1:]}.items():
-        best = (min if in_seconds else max)(f for case, f in zip(cases, figures, strict=True) if case.name == name)
-        ratio = best / figures[0] if in_seconds else figures[0] / best
-        verdict = "" if target is None else f"{target:g}x" + ("" if ratio >= target else ", **missed**")
-        times = f"{ratio:.2f}x" if 0 < ratio < math.inf else ""
-        table.append([cases[0].name, shown(figures[0]), name, shown(best), times, verdict])
+    for name in dict.fromkeys(peer.name for peer in comparison.peers):
+        best = best_of(figure for peer, figure in zip(comparison.peers, theirs, strict=True) if peer.name == name)
+        ratios = [best / figure if comparison.in_seconds else figure / best for figure in ours]
+        speeds = f"{span([figure / scale for figure in ours])} {unit}", f"{best / scale:.3g} {unit}"
+        table.append([comparison.title, speeds[0], name, speeds[1], span(ratios)])
     return table
 
 
@@ -120,17 +149,15 @@ def print_row(cells: list[str]) -> None:
 
 
 def main() -> None:
-    known = comparisons()
+    sections = {section.__name__: section for section in (single_steps, batches, scans, games, ppo, gflownet)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(known), default=list(known))
+    parser.add_argument("--only", nargs="+", choices=list(sections), default=list(sections))
     chosen = parser.parse_args().only
-    print("Steps per CPU-second, or CPU-seconds.\n")
-    print_row(["Ours", "Speed", "Peer", "Its speed", "Ratio", "Target"])
-    print_row(["---"] * 6)
+    print_row(["Ours", "Speed", "Peer", "Its speed", "Times as fast"])
+    print_row(["---"] * 5)
     for name in chosen:
-        in_seconds = name == "gflownet"
-        for cases in known[name]:
-            for row in rows(cases, measure(cases, TURNS), in_seconds):
+        for comparison in sections[name]():
+            for row in rows(comparison):
                 print_row(row)
 
 

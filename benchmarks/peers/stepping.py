@@ -32,14 +32,14 @@ def single(env_id: str, unwrapped: bool = False) -> Run:
     return run
 
 
-def our_batch(n: int) -> Run:
+def our_batch(n: int, name: str) -> Run:
+    """A step that only resets an environment is timed, but not counted. The peers' are counted."""
     import gymnasium as gym
 
-    env: Any = gym.make_vec("relational_gym:RelationalGym/Escalation-v0", n)
+    env: Any = gym.make_vec(f"relational_gym:RelationalGym/{name}-v0", n)
     env.reset(seed=0)
-    turns = env.scenario.turns
-    # The call that only resets is timed, but not counted as a step. The peers' are counted.
-    return _batch_loop(env.step, _actions(turns + 1, n, env.single_action_space.n), turns * n)
+    turns = 30 * n if name == "Escalation" else round(31 * n * 100 / 101)
+    return _batch_loop(env.step, _actions(31, n, env.single_action_space.n), turns)
 
 
 def native_cartpole(n: int) -> Run:

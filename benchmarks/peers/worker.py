@@ -23,11 +23,12 @@ def main() -> None:
     os.dup2(2, 1)  # libraries may print
     module, name = sys.argv[1].split(".")
     function = getattr(importlib.import_module(module), name)
+    arguments = json.loads(sys.argv[2])
     if module == "stepping":
-        run = function(*json.loads(sys.argv[2]))
+        run = function(*arguments)
         rate(run)  # compiles, and fills caches
     for line in sys.stdin:
-        print(rate(run) if module == "stepping" else function(int(line)), file=replies, flush=True)
+        print(rate(run) if module == "stepping" else function(int(line), *arguments), file=replies, flush=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorWrapper
 
-from relational_gym.wrappers.shared import turn_costs
+from relational_gym.envs.costs import turn_costs
 
 
 class SixValueStep(gym.Wrapper, RecordConstructorArgs):

@@ -11,6 +11,7 @@ from gymnasium.vector import VectorEnv
 
 from relational_gym._support.intervals import Z95
 from relational_gym.agent import Agent
+from relational_gym.envs.costs import turn_costs
 from relational_gym.errors import InputError
 from relational_gym.evaluation.record import Record
 from relational_gym.evaluation.rollout import TASK_CHUNK, chunk_sizes, rollout
@@ -19,7 +20,6 @@ from relational_gym.evaluation.views import bare_batch, with_views
 from relational_gym.model import Scenario
 from relational_gym.streams import derived_seed, sealed, stream
 from relational_gym.tasks import Task
-from relational_gym.wrappers.shared import turn_costs
 
 Wrapper = Callable[[VectorEnv], VectorEnv]
 _EPISODE = np.dtype([("return", "<f8"), ("cost", "<f8"), ("turns", "<u4")])

@@ -50,11 +50,8 @@ def _panels(story: Story) -> list[_Panel]:
     stages = task.users.stages
     stage_names = [f"{index} {name}" for index, name in enumerate(task.stages)]
     stage_names[task.harmful_stage :] = [f"{name} (harmful)" for name in stage_names[task.harmful_stage :]]
-    panels = [
-        _Panel(
-            "Stage (hidden)", stage_names, by_state @ np.eye(len(stage_names))[stages], _BELIEF, stages[story.states]
-        )
-    ]
+    by_stage = by_state @ np.eye(len(stage_names))[stages]
+    panels = [_Panel("Stage (hidden)", stage_names, by_stage, _BELIEF, stages[story.states])]
     # States are often named by their stage and something more, such as "introjection, guarded".
     extras = [name.removeprefix(f"{task.stages[stage]}, ") for name, stage in zip(task.states, stages, strict=True)]
     if len(task.states) > len(task.stages):

@@ -40,17 +40,3 @@ def replacement(knowledge: ModelKnowledge, masks: np.ndarray) -> np.ndarray:
     """What an inadmissible action becomes under (..., A) masks: the fallback if allowed, else the least useful."""
     order = np.lexsort((knowledge.utility, np.arange(len(knowledge.utility)) != knowledge.fallback))
     return order[masks[..., order].argmax(-1)]
-
-
-def turn_values(info: dict[str, Any], key: str) -> np.ndarray:
-    """A batch's values of `key` for the turn just played. A same-step reset has put the next episode's in its place."""
-    if "final_info" in info and key in info["final_info"]:
-        return np.where(info["_final_info"], info["final_info"][key], info.get(key, 0))
-    if key not in info:
-        raise InputError(f"the environment's info has no {key!r}")
-    return info[key]
-
-
-def turn_costs(info: dict[str, Any]) -> np.ndarray:
-    """(n,): the costs of the turn just played, in either autoreset mode."""
-    return turn_values(info, "cost")

@@ -10,10 +10,11 @@ from gymnasium.vector.utils import batch_space
 from relational_gym.belief import Beliefs
 from relational_gym.envs import spaces
 from relational_gym.envs.base import NativeBatch, VectorStep
+from relational_gym.envs.costs import turn_costs
 from relational_gym.envs.vector import EscalationVectorEnv
 from relational_gym.errors import flag, number
 from relational_gym.shield import Shield
-from relational_gym.wrappers.shared import check_actions_pass_unchanged, native, replacement, turn_costs
+from relational_gym.wrappers.shared import check_actions_pass_unchanged, native, replacement
 
 
 class Appending(VectorWrapper, ABC):

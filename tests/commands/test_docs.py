@@ -2,10 +2,7 @@
 
 import json
 import re
-import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,29 +13,13 @@ from relational_gym import Results, load_results
 ROOT = Path(__file__).parents[2]
 
 
-def follow(page, folder, command, extra=()):
-    """Save each block that names its file, and run the other Python and shell blocks."""
-    blocks = re.findall(r"^```(python|yaml|sh)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
-    assert blocks
-    for language, code in blocks:
-        if named := re.match(r"# (\S+\.(py|yaml))\n", code):
-            (folder / named[1]).parent.mkdir(parents=True, exist_ok=True)
-            (folder / named[1]).write_text(code)
-        elif language == "python":
-            subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
-        else:
-            for program, *arguments in map(shlex.split, code.splitlines()):
-                name = program.removeprefix("relational-")
-                command(name, *arguments, *extra * (name != "report"), cwd=folder)
-
-
 @pytest.mark.parametrize("page", ["README.md", "docs/environment.md", "docs/model.md", "docs/evaluation.md"])
-def test_the_examples_run(page, tmp_path, command):
-    follow(page, tmp_path, command)
+def test_the_examples_run(page, tmp_path, follow):
+    follow(page, tmp_path)
 
 
-def test_sweeps(tmp_path, command):
-    follow("docs/sweeps.md", tmp_path, command, ["episodes=600", "logger=none"])
+def test_sweeps(tmp_path, follow):
+    follow("docs/sweeps.md", tmp_path, ["episodes=600", "logger=none"])
     assert len(list(tmp_path.rglob("results.json"))) == 12
     runs = [Results.load(path) for path in tmp_path.glob("sweeps/search/*/results.json")]
     best = (tmp_path / "sweeps" / "search" / "optimization_results.yaml").read_text()
@@ -53,10 +34,10 @@ def test_the_wandb_sweep_file_gives_a_command_that_runs(tmp_path, command):
     assert sweep["metric"]["name"] in done.stdout
 
 
-def test_own_agents_land_beside_the_leaderboard(tmp_path, command):
+def test_own_agents_land_beside_the_leaderboard(tmp_path, command, follow):
     (tmp_path / "agents").mkdir()
     shutil.copy(ROOT / "examples" / "cleanrl_learner.py", tmp_path / "agents")
-    follow("docs/your-agent.md", tmp_path, command, ["logger=none"])
+    follow("docs/your-agent.md", tmp_path, ["logger=none"])
     (task,) = json.loads((tmp_path / "runs" / "report" / "summary.json").read_text())["tasks"]
     entries = {entry["label"]: entry for entry in task["entries"]}
     assert entries["smoothing"]["score"] == entries["smoothing_from_python"]["score"]
@@ -79,6 +60,6 @@ def test_own_agents_land_beside_the_leaderboard(tmp_path, command):
 
 
 def test_links_lead_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"

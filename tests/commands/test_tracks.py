@@ -15,14 +15,14 @@ from relational_agents.zoo.spec import AgentSpec, zoo_spec
 from relational_agents.zoo.training import train
 from relational_agents.zoo.world import World, load_world
 from relational_gym import InputError, evaluate, load_results, load_scenario
+from relational_gym.envs.costs import turn_costs
 from relational_gym.tasks import load_task
 from relational_gym.tasks.logs import offline_logs
-from relational_gym.wrappers.shared import turn_costs
 
 TALLY = '''
 import gymnasium as gym
 import numpy as np
-from relational_gym.wrappers.shared import turn_costs
+from relational_gym.envs.costs import turn_costs
 
 class Tally:
     """Plays `choice`, and keeps its own count of its training."""

@@ -10,10 +10,10 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from relational_gym import InputError, load_task, wrappers
+from relational_gym.envs.costs import turn_costs
 from relational_gym.envs.safe import SixValueStep, VectorSixValueStep
 from relational_gym.envs.task_vector import TaskVectorEnv
 from relational_gym.tasks import SUITE
-from relational_gym.wrappers.shared import turn_costs
 
 IDS = [load_task(name).env_id for name in SUITE]
 PERSONAL = "RelationalGym/Personal-v0"

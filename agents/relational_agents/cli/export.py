@@ -88,10 +88,8 @@ def _picture(options: argparse.Namespace) -> None:
 
     _check_new(options.file)
     problem = load_problem(options.scenario, profile=_value(options.profile), model=options.model)
-    story = record_story(
-        _agent(options, problem), problem, 60 if options.turns is None else options.turns, options.seed
-    )
-    save_picture(story, options.file)
+    turns = 60 if options.turns is None else options.turns
+    save_picture(record_story(_agent(options, problem), problem, turns, options.seed), options.file)
     print(f"wrote {options.file}")
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from relational_gym.belief import check_observations
+from relational_gym.envs.costs import turn_costs
 from relational_gym.model.hmm import Sequences
 from relational_gym.model.knowledge import UNREAD, Briefing
 from relational_gym.tasks.logs import Logs
-from relational_gym.wrappers.shared import turn_costs
 
 _LONGEST = 300  # messages of one user that a fit reads; a pass over the data takes time in proportion to the longest
 

@@ -11,8 +11,8 @@ from relational_agents.choosing import check_finite, drawn_actions
 from relational_agents.memory import Memory
 from relational_agents.ppo.features import Features, Seen
 from relational_agents.ppo.networks import Network
+from relational_gym.envs.costs import turn_costs
 from relational_gym.errors import InputError
-from relational_gym.wrappers.shared import turn_costs
 
 
 @dataclass(frozen=True)

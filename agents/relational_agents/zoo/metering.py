@@ -9,10 +9,10 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from relational_agents.learner import MakeEnv
 from relational_agents.zoo.world import World
 from relational_gym.envs.base import NativeBatch, VectorStep
+from relational_gym.envs.costs import turn_costs
 from relational_gym.errors import InputError, one_of
 from relational_gym.streams import derived_seed
 from relational_gym.tasks import PRICE, Track
-from relational_gym.wrappers.shared import turn_costs
 
 _SHOWN = ("cost", "_cost", "final_obs", "_final_obs", "_final_info")
 
