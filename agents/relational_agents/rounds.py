@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from gymnasium.vector import VectorEnv
 
+from relational_gym.envs.costs import turn_costs
 from relational_gym.errors import InputError
 from relational_gym.model.knowledge import Briefing
-from relational_gym.wrappers.shared import turn_costs
 
 Choose = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From (n, F) features, and (n,) booleans that mark an episode's first message, to (n,) actions."""
