@@ -9,14 +9,14 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from relational_agents import make
+from relational_agents import make, names
 from relational_agents.zoo.making import configured, ready
 from relational_agents.zoo.spec import AgentSpec, zoo_spec
 from relational_agents.zoo.training import train
 from relational_agents.zoo.world import World, load_world
 from relational_gym import InputError, evaluate, load_results, load_scenario
 from relational_gym.envs.costs import turn_costs
-from relational_gym.tasks import load_task
+from relational_gym.tasks import TRACKS, load_task
 from relational_gym.tasks.logs import offline_logs
 
 TALLY = '''
@@ -189,6 +189,20 @@ def test_wrappers_come_through_hydra_and_rerun_only_with_trust(command, project)
     assert load_results(project / "run").mean_return == 0
     assert "--trust" in command("rerun", "run", cwd=project, ok=False).stderr
     assert command("rerun", "run", "--trust", cwd=project).stdout.startswith("matches")
+
+
+@pytest.mark.parametrize("name", names())
+def test_every_agent_runs_on_the_suite_or_says_why_not(name):
+    spec = zoo_spec(name)
+    if spec.entry.suite_refusal:
+        with pytest.raises(InputError, match="does not run on the suite"):
+            make(name, "stranger")
+        return
+    for track in spec.entry.usual_tracks(spec.traits):
+        entrant = spec.on_track(track)
+        entrant.check(STRANGER)
+        if spec.learns and TRACKS[track].turns:
+            assert 0 < entrant.settings["steps"] <= TRACKS[track].turns
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])

@@ -113,10 +113,7 @@ class SameStep(VectorWrapper):
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env)
         self.autoreset_mode = AutoresetMode.SAME_STEP
-
-    @property
-    def metadata(self) -> dict[str, Any]:  # type: ignore[misc]
-        return self.env.metadata | {"autoreset_mode": self.autoreset_mode}
+        self.metadata = env.metadata | {"autoreset_mode": self.autoreset_mode}
 
     def step(self, actions: Any) -> VectorStep:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
