@@ -10,9 +10,11 @@ entropy: 0.15  # the weight of the entropy bonus, which falls to 0 too
 sharpness: 3.0  # training draws from a softmax, whose temperature is divided by this over the run
 discount: 0.97
 trace: 0.5  # the lambda of the critic and of the advantages
+entrants: 1  # rules from along the way that race at the end, on up to a fifth of the steps
+soft: false  # true keeps drawing from the last softmax, so that a count near a threshold may fall either way
 tilt: 0.0  # adds tilt * utility to each strategy's line, which moves the thresholds; may change after training
 dial: {name: tilt, values: [-60.0, -15.0, 0.0, 20.0, 80.0]}
 declares: Knows that users leave whatever is played. Its options were tuned on the suite, with seeds of 100 and up.
 tracks:
-  online: {penalty: 0.0, num_envs: 128, round_turns: 200, divergence: 0.04, damping: 0.02, entropy: 0.25, sharpness: 8.0, trace: 0.4}
-  few_users: {penalty: 0.0, num_envs: 10, round_turns: 200, divergence: 0.04, damping: 0.04, entropy: 0.1, sharpness: 4.0, trace: 0.2, discount: 0.95}
+  online: {penalty: 0.0, num_envs: 128, round_turns: 200, divergence: 0.04, damping: 0.02, entropy: 0.25, sharpness: 6.0, trace: 0.7, entrants: 5, soft: true}
+  few_users: {penalty: 0.0, num_envs: 10, round_turns: 200, divergence: 0.04, damping: 0.04, entropy: 0.1, sharpness: 4.0, trace: 0.2, discount: 0.95, soft: true}

@@ -4,6 +4,7 @@ from scipy.special import log_softmax
 
 from relational_agents import make
 from relational_agents.counter.fitting import Critic, counts_in, log_chances, natural_step
+from relational_agents.counter.race import n_trials, winner
 from relational_agents.counter.rule import Rule
 from relational_agents.rounds import Round
 from relational_gym import evaluate
@@ -22,7 +23,7 @@ def test_bands_are_those_of_the_highest_line(seed):
     rng = np.random.default_rng(seed)
     rule, bonus, counts = Rule(rng.normal(size=20), 7), rng.normal(size=7), rng.normal(0, 10, 2000)
     rule.slopes[1] = rule.slopes[0]
-    thresholds, strategies = rule.bands(bonus)
+    thresholds, strategies = rule.tilted(bonus).bands
     highest = (rule.lines(counts) + bonus[:, None]).argmax(0)
     assert (strategies[np.searchsorted(thresholds, counts)] == highest).all()
 
@@ -58,6 +59,17 @@ def test_the_critic_leaves_only_what_the_message_does_not_foretell():
     rewards = 3 * played.features[:-1, :, 0] + bonus
     _, advantages = Critic(0.5, 0.0).judge(played, np.zeros((201, 20)), rewards, played.real)
     np.testing.assert_allclose(advantages[played.real], bonus[played.real] - 0.2, atol=0.2)
+
+
+def test_a_race_goes_by_totals_and_keeps_to_its_trials():
+    returns, trials = {"steady": [2, 2, 2], "lucky": [4, 0, 1], "poor": [0, 9, 9], "late": [1, 1, 9]}, []
+
+    def trial(rule, heat):
+        trials.append(rule)
+        return returns[rule][heat]
+
+    assert winner(list(returns), trial) == "steady"
+    assert len(trials) == n_trials(4) == 9
 
 
 def test_it_learns_from_few_users_and_shows_its_rule():

@@ -7,17 +7,22 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from relational_agents.choosing import drawn_actions
 from relational_agents.counter.fitting import Critic, counts_in, log_chances, natural_step
+from relational_agents.counter.race import n_trials, winner
 from relational_agents.counter.rule import Rule
 from relational_agents.learner import Log, MakeEnv
 from relational_agents.rounds import Round, Sizes, play_round
-from relational_gym.errors import number, whole_number
+from relational_gym.errors import flag, number, whole_number
 from relational_gym.model.knowledge import Briefing
 from relational_gym.policy import Decision
 from relational_gym.streams import derived_seed, stream
 
 MAX_NUM_ENVS = 2**16
 MAX_ROUND_TURNS = 2**16
+MAX_ENTRANTS = 100
+_RACE_SHARE = 0.2  # of the budget, at most
+_FIRST_ENTRY = 0.4  # the share of fitting after which the first rule enters the race
 
 
 @dataclass(eq=False, kw_only=True)
@@ -37,6 +42,8 @@ class Counter:
     sharpness: float
     discount: float
     trace: float
+    entrants: int
+    soft: bool
     tilt: float
     is_variant: bool = False
 
@@ -52,20 +59,24 @@ class Counter:
         number("sharpness", self.sharpness, 1)
         number("discount", self.discount, 0, 1, exclusive=True)
         number("trace", self.trace, 0, 1)
+        self.entrants = whole_number("entrants", self.entrants, 1, MAX_ENTRANTS)
+        flag("soft", self.soft)
         number("tilt", self.tilt)
         self.steps, self._critic = 0, Critic(self.discount, self.trace)
+        self._entered: list[Rule] = []
         self._begin(Sizes.of(self.knowledge))
 
     @property
     def details(self) -> dict[str, object]:
         """The rule as it is played."""
-        rule = self.rule
+        rule = self._tilted
+        thresholds, strategies = rule.bands
         return {
             "weights": rule.weights.tolist(),
             "opening": rule.opening,
             "leak": rule.leak,
-            "thresholds": self._thresholds.tolist(),
-            "strategies": self._strategies.tolist(),
+            "thresholds": thresholds.tolist(),
+            "strategies": strategies.tolist(),
         }
 
     def initial_state(self, n: int) -> None:
@@ -75,20 +86,38 @@ class Counter:
         """The state is the (n,) counts."""
         before = np.zeros(len(observations)) if state is None else state
         counts = self.rule.counted(before, self._sizes.shown(observations), state is None)
-        return self._strategies[(counts > self._thresholds[:, None]).sum(0)], counts, {}
+        return _choices(self._tilted, counts, rng if self.soft else None), counts, {}
 
     def learn(self, make_env: MakeEnv, seed: int, steps: int, log: Log) -> Iterator[int]:
-        """One step of the gradient for each round. It stops short of `steps` by less than a turn in each slot."""
+        """Takes a step of the gradient for each round, and then races rules from along the way."""
         env = make_env(max(1, min(self.num_envs, steps)))
         if not self.steps:
             self._begin(Sizes.of(self.knowledge, env))
-        while turns := min(self.round_turns, (steps - self.steps) // env.num_envs):
-            before = self.steps / steps
-            played = self._play(env, turns, seed)
-            self.steps += int(played.real.sum())
-            sharpening = self.sharpness ** ((self.steps / steps) ** 3 - before**3)
-            self._adopt(self._improved(played, 1 - before).sharpened(sharpening))
+        trials = n_trials(self.entrants)
+        trial_turns = min(self.round_turns, int(_RACE_SHARE * steps) // max(1, trials * env.num_envs))
+        fitting_steps = steps - trials * trial_turns * env.num_envs
+        entry_points = np.linspace(_FIRST_ENTRY, 1, self.entrants)[:-1]
+
+        while (turns := min(self.round_turns, (fitting_steps - self.steps) // env.num_envs)) > 0:
+            before = self.steps / fitting_steps
+            noise = stream(seed, "counter's choices", self.steps)
+            played = self._play(env, self.rule, turns, derived_seed(seed, "counter's users", self.steps), noise)
+            after = self.steps / fitting_steps
+            self._adopt(self._improved(played, 1 - before).sharpened(self.sharpness ** (after**3 - before**3)))
+            if len(self._entered) < (entry_points <= after).sum():
+                self._entered.append(self.rule)
             log(self.steps, played.curves | {"train/leak": self.rule.leak})
+            yield self.steps
+
+        def trial(rule: Rule, heat: int) -> float:
+            """The mean return of an episode. Within a heat, every rule meets the same users."""
+            noise = stream(seed, "counter's choices in the race", heat) if self.soft else None
+            played = self._play(env, rule, trial_turns, derived_seed(seed, "counter's race", heat), noise)
+            return float(self._rewards(played).sum() / played.starts[:-1].sum())
+
+        if trial_turns and self._entered:
+            self._adopt(winner([*self._entered, self.rule], trial))
+            self._entered = []
             yield self.steps
 
     def state_dict(self) -> dict[str, Any]:
@@ -97,12 +126,14 @@ class Counter:
             "sizes": list(astuple(self._sizes)),
             "parameters": self.rule.parameters.tolist(),
             "critic": None if equations is None else equations.tolist(),
+            "entered": [rule.parameters.tolist() for rule in self._entered],
             "steps": self.steps,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self._sizes = state["steps"], Sizes(*state["sizes"])
         self._adopt(Rule(np.array(state["parameters"]), self._sizes.actions))
+        self._entered = [Rule(np.array(parameters), self._sizes.actions) for parameters in state["entered"]]
         self._critic = replace(self._critic, equations=None if state["critic"] is None else np.array(state["critic"]))
 
     def _begin(self, sizes: Sizes) -> None:
@@ -111,24 +142,36 @@ class Counter:
 
     def _adopt(self, rule: Rule) -> None:
         self.rule, utility = rule, self.knowledge.utility
-        self._thresholds, self._strategies = rule.bands(self.tilt * utility if len(utility) == rule.n_actions else 0)
+        self._tilted = rule.tilted(self.tilt * utility) if len(utility) == rule.n_actions else rule
 
-    def _play(self, env: VectorEnv, turns: int, seed: int) -> Round:
-        rng, counts = stream(seed, "counter's choices", self.steps), np.zeros(env.num_envs)
+    def _play(self, env: VectorEnv, rule: Rule, turns: int, seed: int, noise: np.random.Generator | None) -> Round:
+        """Spends one round."""
+        counts = np.zeros(env.num_envs)
 
         def choose(features: np.ndarray, starts: np.ndarray) -> np.ndarray:
-            counts[:] = self.rule.counted(counts, features, starts)
-            lines = self.rule.lines(counts)
-            return (lines + rng.gumbel(size=lines.shape)).argmax(0)
+            counts[:] = rule.counted(counts, features, starts)
+            return _choices(rule, counts, noise)
 
-        return play_round(env, self._sizes, choose, turns, derived_seed(seed, "counter's users", self.steps))
+        played = play_round(env, self._sizes, choose, turns, seed)
+        self.steps += int(played.real.sum())
+        return played
+
+    def _rewards(self, played: Round) -> np.ndarray:
+        return played.rewards - self.penalty * played.costs
 
     def _improved(self, played: Round, remaining: float) -> Rule:
         counts, real = counts_in(self.rule, played), played.real.ravel()
-        rewards = played.rewards - self.penalty * played.costs
         stops = played.terminated & self.is_variant
-        self._critic, advantages = self._critic.judge(played, counts, rewards, stops)
+        self._critic, advantages = self._critic.judge(played, counts, self._rewards(played), stops)
         chosen, gradients = log_chances(self.rule, played, counts)
         advantages = advantages.ravel() - self.entropy * remaining**2 * chosen
         step = natural_step(gradients[:, real], advantages[real], self.divergence * remaining**2, self.damping)
         return replace(self.rule, parameters=self.rule.parameters + step)
+
+
+def _choices(rule: Rule, counts: np.ndarray, noise: np.random.Generator | None) -> np.ndarray:
+    """(n,) strategies: each count's band's, or with `noise` a draw from the rule's smooth form."""
+    if noise is not None:
+        return drawn_actions(rule.lines(counts), noise.random(len(counts)))[0]
+    thresholds, strategies = rule.bands
+    return strategies[(counts > thresholds[:, None]).sum(0)]

@@ -69,9 +69,14 @@ class Rule:
         parameters[: 2 * self.n_actions] *= factor
         return Rule(parameters, self.n_actions)
 
-    def bands(self, bonus: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-        """The (B - 1,) rising thresholds and the (B,) strategies between them, with `bonus` added to the lines."""
-        slopes, intercepts = self.slopes, self.intercepts + bonus
+    def tilted(self, bonus: np.ndarray) -> "Rule":
+        """With an (A,) bonus added to the lines, which moves the thresholds."""
+        return Rule(np.concatenate([self.intercepts + bonus, self.parameters[self.n_actions :]]), self.n_actions)
+
+    @cached_property
+    def bands(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (B - 1,) rising thresholds and the (B,) strategies between them."""
+        slopes, intercepts = self.slopes, self.intercepts
         strategies, thresholds = [int(np.lexsort((-intercepts, slopes))[0])], []
         while (steeper := np.flatnonzero(slopes > slopes[strategies[-1]])).size:
             highest = strategies[-1]
