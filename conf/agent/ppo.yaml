@@ -23,6 +23,36 @@ device: cpu
 dial: {name: tilt, values: [-36.0, -12.0, 0.0, 16.0, 80.0]}
 declares: Knows that users leave whatever is played. Its options were tuned on the suite, with seeds of 100 and up.
 tracks:
-  online: {beliefs: false, temperature: 0.7, penalty: 0.0, reward_unit: 10.0, rollout_turns: 32, round_updates: 16}
-  few_users: {beliefs: false, temperature: 0.7, penalty: 0.0, reward_unit: 10.0, rollout_turns: 32, round_updates: 16, num_envs: 16, minibatches: 2, epochs: 4}
-  model: {steps: 6000000, temperature: 0.7, penalty: 0.0, reward_unit: 10.0, rollout_turns: 32, round_updates: 16}
+  online: &learning
+    beliefs: false
+    penalty: 0.0
+    reward_unit: 10.0
+    temperature: 0.7
+    num_envs: 256
+    rollout_turns: 64
+    round_updates: 12
+    learning_rate: 0.005
+    entropy: 0.005
+    discount: 0.99
+    gae_lambda: 0.97  # with no memory the critic is biased, so advantages lean on the rewards that follow
+  few_users:
+    <<: *learning
+    num_envs: 16
+    minibatches: 2
+    epochs: 5
+    round_updates: 10
+    learning_rate: 0.008
+    entropy: 0.02
+    discount: 0.97
+    gae_lambda: 0.9
+  model:
+    <<: *learning
+    steps: 3000000
+    beliefs: true
+    prediction_weight: 1.0
+    temperature: 0.3
+    width: 64
+    rollout_turns: 32
+    round_updates: 24
+    entropy: 0.015
+    gae_lambda: 0.75

@@ -52,6 +52,14 @@ def test_belief_features_are_the_margins_of_the_posterior():
     np.testing.assert_allclose(((second + 1) / 4) ** 2, [*posterior.sum(1), *posterior.sum(0)], atol=1e-6)
 
 
+def test_each_cue_is_paired_with_the_previous_strategy():
+    task = load_task("stranger")
+    observations = task.briefing.layout.observation([[1, 0, 0, 1], [1, 1, 0, 0]], [3, -1])
+    features = small("ppo_recurrent", "online").build(task).features.see(None, observations).features
+    np.testing.assert_array_equal(features[:, :9], observations)
+    assert features[:, 9:].tolist() == [[0] * 12 + [1, -1, -1, 1] + [0] * 4, [0] * 20]
+
+
 def test_the_recurrent_learner_beats_every_constant_strategy():
     agent = make("ppo_recurrent", "stranger", track="few_users", seed=100, steps=50_000)
     assert evaluate(agent, "stranger", episodes=200, seed=100, check=False).score > 30
@@ -89,7 +97,6 @@ def test_a_variants_endings_count(name, mode):
 
     torch.manual_seed(100)
     agent = small(name, "online", learning_rate=0.01, temperature=0).build(World(None, make=ledges))
-    agent.is_variant = True
     list(agent.learn(ledges, 100, 4000, lambda step, values: None))
     assert evaluate(agent, env=ledges, episodes=2).mean_return == 100
 

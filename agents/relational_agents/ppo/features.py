@@ -32,11 +32,21 @@ class Features:
         return observations.reshape(len(observations), -1)[:, : self.n_cues].copy()
 
 
-class MessageFeatures(Features):
-    """The cues and the previous strategy of a task."""
+class PairedFeatures(Features):
+    """A task's message, and each cue again (as -1 or 1) in a place that belongs to the previous strategy.
+
+    A memory can then add up how a user answers each strategy, without first having to learn the product.
+    """
 
     def __init__(self, briefing: Briefing) -> None:
-        super().__init__(briefing.layout.size, len(briefing.cues))
+        layout = self._layout = briefing.layout
+        n_cues, n_strategies = layout.cues.stop, layout.strategy.stop - layout.strategy.start
+        super().__init__(layout.size + n_strategies * n_cues, n_cues)
+
+    def see(self, state: Any, observations: np.ndarray) -> Seen:
+        shown = np.ascontiguousarray(observations.reshape(len(observations), -1).T, np.float32)
+        pairs = shown[self._layout.strategy, None] * (2 * shown[self._layout.cues] - 1)
+        return Seen(np.vstack([shown, pairs.reshape(-1, len(observations))]).T)
 
 
 class BeliefFeatures(Features):
@@ -87,7 +97,8 @@ class ShieldedFeatures(Features):
     def see(self, state: Any, observations: np.ndarray) -> Seen:
         inner_state, beliefs = state or (None, None)
         seen = self._features.see(inner_state, observations)
-        beliefs = self._filter.update(beliefs, observations)
+        has_same_beliefs = isinstance(self._features, BeliefFeatures)
+        beliefs = seen.state if has_same_beliefs else self._filter.update(beliefs, observations)
         return Seen(seen.features, (seen.state, beliefs), *self._shield.mask(beliefs))
 
 

@@ -16,7 +16,7 @@ from relational_agents.choosing import best_actions, drawn_actions
 from relational_agents.devices import usable_device
 from relational_agents.learner import Log, MakeEnv
 from relational_agents.ppo.algorithm import BatchedPPO
-from relational_agents.ppo.features import BeliefFeatures, Features, MessageFeatures, ProfileFeatures
+from relational_agents.ppo.features import BeliefFeatures, Features, ProfileFeatures
 from relational_agents.ppo.networks import Network
 from relational_agents.ppo.rollouts import Objective
 from relational_agents.ppo.tally import Tally
@@ -207,10 +207,13 @@ class PPOLearner:
         if isinstance(self.knowledge, Knowledge) and isinstance(self._trained_with, Knowledge):
             return ProfileFeatures(self._trained_with, self.knowledge.start, self.beliefs)
         if not self.beliefs:
-            return MessageFeatures(self.knowledge)
+            return self._message_features()
         if not isinstance(self.knowledge, TaskKnowledge):
             raise InputError("beliefs need a task's tables, which only track=model gives; set beliefs=false")
         return BeliefFeatures(self.knowledge)
+
+    def _message_features(self) -> Features:
+        return Features(self.knowledge.layout.size, len(self.knowledge.cues))
 
     def _network(self, *args: Any, **kwargs: Any) -> Network:
         return Network(*args, net_arch=[self.width, self.width], **kwargs)

@@ -70,7 +70,18 @@ class Network(ActorCriticPolicy):
 
 
 class RecurrentNetwork(Network, RecurrentActorCriticPolicy):  # type: ignore[misc]
-    """With an LSTM before the layers: one each, or one that both the actor and the critic train."""
+    """With an LSTM before the layers: one each, or one that both the actor and the critic train.
+
+    With a `span`, units begin by remembering for 2 to that many turns (Tallec and Ollivier, 2018).
+    """
+
+    def __init__(self, *args: Any, span: int | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for lstm in (self.lstm_actor, self.lstm_critic):
+            if span is not None and lstm is not None:
+                input_gate, forget_gate, _, _ = lstm.get_parameter("bias_ih_l0").detach().chunk(4)
+                forget_gate.uniform_(1, span - 1).log_()
+                input_gate.copy_(-forget_gate)
 
     def blank_memory(self, n: int) -> Memory:
         blank = torch.zeros(1, n, self.lstm_output_dim, device=self.device)

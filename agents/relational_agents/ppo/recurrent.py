@@ -6,6 +6,7 @@ from typing import Any
 from gymnasium.vector import VectorEnv
 
 from relational_agents.learner import MakeEnv
+from relational_agents.ppo.features import Features, PairedFeatures
 from relational_agents.ppo.learner import MAX_WIDTH, PPOLearner
 from relational_agents.ppo.limits import moved_penalty
 from relational_agents.ppo.networks import Network, RecurrentNetwork
@@ -21,11 +22,14 @@ class RecurrentPPOLearner(PPOLearner):
 
     memory: int
     shared_memory: bool = False
+    memory_span: int | None = None
     cost_limit: float | None = None
     multiplier_rate: float = 10.0
 
     def __post_init__(self) -> None:
         self.memory = whole_number("memory", self.memory, 1, MAX_WIDTH)
+        if self.memory_span is not None:
+            self.memory_span = whole_number("memory_span", self.memory_span, 2)
         flag("shared_memory", self.shared_memory)
         number("multiplier_rate", self.multiplier_rate, 0, 1000, exclusive=True)
         super().__post_init__()
@@ -38,11 +42,15 @@ class RecurrentPPOLearner(PPOLearner):
     def details(self) -> dict[str, object]:
         return {"limits": self.limits, "multiplier": self.penalty} if self.limits else {}
 
+    def _message_features(self) -> Features:
+        return PairedFeatures(self.knowledge)
+
     def _network(self, *args: Any, **kwargs: Any) -> Network:
         return RecurrentNetwork(
             *args,
             net_arch=[self.width],
             lstm_hidden_size=self.memory,
+            span=self.memory_span,
             shared_lstm=self.shared_memory,
             enable_critic_lstm=not self.shared_memory,
             **kwargs,
