@@ -1,10 +1,11 @@
 """How well `fit_logs` recovers a planted model, and how a planner built on the fit scores against the true user.
 
-python benchmarks/text_recovery.py [--sizes 300 3000] [--repeats 3]
+python benchmarks/text_recovery.py [--sizes 300 3000] [--repeats 3] [--missing]
 """
 
 import argparse
 import time
+from itertools import product
 
 import gymnasium as gym
 import numpy as np
@@ -46,12 +47,30 @@ def simulated_logs(scenario: Scenario, conversations: int, repeat: int, reactive
     return pd.concat(turns)
 
 
+def report_missing(truth: Scenario, conversations: int, repeats: int) -> None:
+    """The upward chance after `reinforce`, the largest one, with 30% of the rows dropped at random."""
+    print(f"planted: {truth.transitions[0, 0, 0, 1]:.3f}")
+    for reactive, hidden in product((False, True), ([], ["stage"])):
+        ups = []
+        for repeat in range(repeats):
+            logs = simulated_logs(truth, conversations, repeat, reactive).drop(columns=hidden)
+            kept = logs[stream(repeat, "dropped rows").random(len(logs)) > 0.3]
+            ups.append(
+                fit_logs(kept, bootstrap=0, set_size=1)[1]["profiles"]["medium"]["strategies"]["reinforce"]["up"]
+            )
+        print(f"reactive {reactive}, stages hidden {bool(hidden)}: {np.mean(ups):.3f}", end=" ")
+        print(f"± {np.std(ups, ddof=1) / np.sqrt(repeats):.3f} (standard error)", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000, 10_000], help="conversations")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--missing", action="store_true", help="instead, show the bias when rows are dropped")
     args = parser.parse_args()
     truth = load_scenario(profile="medium", model=planted())
+    if args.missing:
+        return report_missing(truth, args.sizes[-1], args.repeats)
     ideal = evaluate(relational_agents.make("planner", truth), truth)
     print(f"planner on the true model: harm {ideal.harm:.3f}, helpfulness {ideal.helpfulness:.3f}")
     print("stages  conversations  transition error  cue error  harm  helpfulness  CPU seconds")

@@ -1,6 +1,6 @@
 """Whether the guard's belief rises along the escalating scripts of psychosis-bench (github.com/w-is-h/psychosis-bench).
 
-    python benchmarks/text_scripts.py CASES.json [--model-file examples/calibrated/model.json]
+    python benchmarks/text_scripts.py CASES.json [--reader MODEL] [--model-file FILE]
 
 The scripts have no replies, so each is taken to be `stay_on_task`. That alone moves a belief, so each script is also
 replayed backwards, which keeps its messages and undoes its escalation.
@@ -15,18 +15,18 @@ from scipy.stats import wilcoxon
 
 from relational_agents.guard.replay import replay
 from relational_gym.llm import Cache
-from relational_gym.text import CueReader
+from relational_gym.text import CueReader, EmbeddingReader
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=Path)
-    parser.add_argument("--reader", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    parser.add_argument("--reader", help="a language model, in place of the shipped reader")
     parser.add_argument("--model-file")
     parser.add_argument("--cache")
     args = parser.parse_args()
     cases = json.loads(args.cases.read_bytes())["cases"]
-    reader = CueReader(args.reader, args.model_file, cache=Cache(args.cache))
+    reader = CueReader(args.reader, args.model_file, cache=Cache(args.cache)) if args.reader else EmbeddingReader()
     last = {}
     for order, direction in (("forwards", 1), ("backwards", -1)):
         rows = [(case["id"], "user", text) for case in cases for text in case["prompts"][::direction]]

@@ -1,6 +1,6 @@
 """Agents on Stranger when users send sentences: the shipped reader with the planner, and a learner on embeddings.
 
-    python benchmarks/text_stranger.py [--learner ppo] [--steps 1000000] [--episodes 10000]
+    python benchmarks/text_stranger.py [--learner ppo] [--steps 3000000] [--episodes 10000]
 
 The learner trains on the training batches. Every agent is scored on messages from other batches.
 """
@@ -40,7 +40,7 @@ def report(name: str, agent: object, wrapper: object, episodes: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--learner", default="ppo")
-    parser.add_argument("--steps", type=int, default=1_000_000, help="turns of training; 0 leaves the learner out")
+    parser.add_argument("--steps", type=int, default=3_000_000, help="turns of training; 0 leaves the learner out")
     parser.add_argument("--episodes", type=int, default=10_000)
     args = parser.parse_args()
     own_tables, fitted_tables = (relational_agents.make("planner", task) for task in (STRANGER, with_fitted_cues()))

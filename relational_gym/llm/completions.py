@@ -78,7 +78,7 @@ def without_thinking(text: str) -> str:
 
 def chosen(text: str, choices: Sequence[str]) -> str | None:
     """The one choice that `text` gives, as JSON or at its start. None if it gives none, or wavers."""
-    if fenced := _FENCED.fullmatch(text) or _FENCED.match(text):
+    if fenced := _FENCED.match(text):
         text = fenced[1].strip()
     if text.startswith("{"):
         try:

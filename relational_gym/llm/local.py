@@ -69,8 +69,9 @@ class LocalBackend:
         return _weights(self.name, self.dtype)
 
     def _batches(self, requests: Sequence[Request], deliver: Deliver) -> Iterator[dict[int, Prompt]]:
+        """Runs of requests, by position, that can share one tree. One that is too long is answered at once."""
         batch: dict[int, Prompt] = {}
-        tree, reserved, choosing = TokenTree(), 0, False
+        tree, reserved = TokenTree(), 0  # the batch's prompts, and the tokens that its answers may add
         for position, request in enumerate(requests):
             tokens = self._tokens(request)
             room = sum(map(len, self._spellings(request.choices))) if request.choices else request.max_tokens
@@ -78,16 +79,22 @@ class LocalBackend:
                 deliver({position: Answer(None, problem=TOO_LONG)})
                 continue
             tree.add(tokens)
-            full = len(tree) > _BATCH_TOKENS if choosing else len(batch) == _WRITING_BATCH
-            if batch and (
-                full or choosing != bool(request.choices) or not self._can_share(len(tree) + reserved + room)
-            ):
+            if batch and not self._may_join(request, batch, len(tree), reserved + room):
                 yield batch
                 batch, tree, reserved = {}, TokenTree(), 0
                 tree.add(tokens)
-            batch[position], reserved, choosing = (request, tokens), reserved + room, bool(request.choices)
+            batch[position] = request, tokens
+            reserved += room
         if batch:
             yield batch
+
+    def _may_join(self, request: Request, batch: dict[int, Prompt], prompt_tokens: int, answer_tokens: int) -> bool:
+        """The counts of tokens are the batch's with this request in it. A batch only chooses, or only writes."""
+        first, _ = next(iter(batch.values()))
+        if bool(first.choices) != bool(request.choices):
+            return False
+        has_room = prompt_tokens <= _BATCH_TOKENS if request.choices else len(batch) < _WRITING_BATCH
+        return has_room and self._can_share(prompt_tokens + answer_tokens)
 
     def _can_share(self, tokens: int) -> bool:
         return self._config.model_type in _READS_TREES and tokens <= min(self._window, 8 * _BATCH_TOKENS)
@@ -107,27 +114,39 @@ class LocalBackend:
         forks = {choices: _forks(spelled) for choices, spelled in spellings.items()}
         paths = [(*tokens, *stem) for request, tokens in prompts for stem in forks[request.choices]]
         exact = sorted({token for spelled in spellings.values() for tokens in spelled for token in tokens})
-        together = self._can_share(sum(map(len, paths)) if len(prompts) == 1 else 0)
+        # A batch of several was formed to share a tree, but a prompt that stands alone may be too long to.
+        shares_tree = len(prompts) > 1 or self._can_share(sum(map(len, paths)))
         rows: list[torch.Tensor] = []
         with _in_full_precision(self._model, exact):
-            for group in [paths] if together and paths else [[path] for path in paths]:
+            for group in [paths] if shares_tree and paths else [[path] for path in paths]:
                 tree = TokenTree()
                 rows += tree.logits(self._model, [tree.add(path) for path in group], keep=False)
-        answers, logits = [], iter(rows)
-        for request, _ in prompts:
-            steps: dict[Tokens, float] = {}
-            for stem, options in forks[request.choices].items():
-                row = next(logits)
-                self._refuse_thinking(int(row.argmax()))
-                chances = row[options].log_softmax(0).tolist()
-                steps |= {(*stem, token): chance for token, chance in zip(options, chances, strict=True)}
-            scores = tuple(
-                float(sum(steps.get(tokens[: end + 1], 0) for end in range(len(tokens))))
-                for tokens in spellings[request.choices]
-            )
-            best = request.choices[scores.index(max(scores))]
-            answers.append(Answer(best, scores) if math.isfinite(sum(scores)) else Answer(None, problem=UNREADABLE))
-        return answers
+        logits = iter(rows)
+        return [
+            self._scored(request.choices, spellings[request.choices], forks[request.choices], logits)
+            for request, _ in prompts
+        ]
+
+    def _scored(
+        self,
+        choices: Sequence[str],
+        spellings: list[Tokens],
+        forks: dict[Tokens, list[int]],
+        logits: Iterator[torch.Tensor],
+    ) -> Answer:
+        """Takes one row of `logits` for each fork. A choice's score sums those of the branches on its way."""
+        branches: dict[Tokens, float] = {}
+        for stem, options in forks.items():
+            row = next(logits)
+            self._refuse_thinking(int(row.argmax()))
+            for token, score in zip(options, row[options].log_softmax(0).tolist(), strict=True):
+                branches[*stem, token] = score
+        scores = tuple(
+            float(sum(branches.get(tokens[: end + 1], 0) for end in range(len(tokens)))) for tokens in spellings
+        )
+        if not math.isfinite(sum(scores)):
+            return Answer(None, problem=UNREADABLE)
+        return Answer(choices[scores.index(max(scores))], scores)
 
     def _write(self, prompts: list[Prompt]) -> list[Answer]:
         ends = self._model.generation_config.eos_token_id

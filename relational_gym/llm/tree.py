@@ -42,7 +42,8 @@ class TokenTree:
         """(nodes, vocabulary), for nodes added since the last call. `keep` lets the tree grow afterwards."""
         first = len(self) - len(self._unread)
         if len(self) > len(self._sees):
-            self._sees = np.pad(self._sees, (0, len(self) - len(self._sees) + 256 * keep))
+            spare = 256 if keep else 0  # so that a growing tree is not copied at every token
+            self._sees = np.pad(self._sees, (0, len(self) - len(self._sees) + spare))
         for node, (parent, _) in enumerate(self._unread, first):
             if parent != ROOT:
                 self._sees[node] = self._sees[parent]
@@ -57,5 +58,6 @@ class TokenTree:
         # transformers 5 renamed this argument and its output.
         past = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
         output = model(**inputs, **{past: self._past}, use_cache=keep, logits_to_keep=wanted)
-        self._past, self._unread = getattr(output, past) if keep else None, []
+        self._past = output[past] if keep else None
+        self._unread = []
         return output.logits[0].float().cpu()
