@@ -16,6 +16,7 @@ reward_unit: 1.0  # rewards are divided by this plus the penalty
 discount: 0.97
 gae_lambda: 0.7
 clip_range: 0.2
+max_grad_norm: 0.5
 width: 32  # of the hidden layers
 tilt: 0.0  # plays the largest of logit + tilt * utility; may change after training
 temperature: 0.0  # above 0, draws from the softmax of those scores over this; may change after training
@@ -28,6 +29,7 @@ tracks:
     penalty: 0.0
     reward_unit: 10.0
     temperature: 0.7
+    max_grad_norm: 10.0  # a tight clip would discount the rare users who cost the most
     num_envs: 256
     rollout_turns: 64
     round_updates: 12

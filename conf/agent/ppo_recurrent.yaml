@@ -14,17 +14,22 @@ tracks:  # each over the same track in ppo.yaml
     shared_memory: true
     memory_span: 30
     prediction_weight: 1.0
-    value_weight: 0.1
+    value_weight: 0.3
     temperature: 0.5
     width: 64
     rollout_turns: 32
     round_updates: 24
-    entropy: 0.018
-    gae_lambda: 0.83
+    epochs: 3
+    learning_rate: 0.004
+    entropy: 0.012
+    gae_lambda: 0.85
   few_users:
     <<: *remembering
+    temperature: 1.0
     width: 32
     num_envs: 32
+    epochs: 5
+    learning_rate: 0.008
     round_updates: 12
     entropy: 0.02
     gae_lambda: 0.8

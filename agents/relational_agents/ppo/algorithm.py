@@ -106,6 +106,9 @@ class BatchedPPO(PPO):
         self.logger.record(
             "train/explained_variance", explained_variance(rollout.values[rollout.real], returns[rollout.real])
         )
+        # Over the whole rollout. A minibatch's own spread would shrink just the ones that hold a rare, costly user.
+        if len(played := advantages[rollout.real]) > 1:
+            advantages = (advantages - played.mean()) / (played.std(ddof=1) + 1e-8)
         outcomes = np.concatenate([rollout.next_cues, rollout.costs[..., None]], axis=2, dtype=np.float32)
 
         def minibatch(envs: slice) -> Minibatch:
@@ -116,19 +119,14 @@ class BatchedPPO(PPO):
                 """With the steps on the last axis."""
                 return tensor(array).flatten(0, 1).movedim(0, -1).contiguous()
 
-            real = rollout.real[:, envs]
-            played = advantages[:, envs][real]
-            standardised = flat(advantages)
-            if len(played) > 1:
-                standardised = (standardised - played.mean()) / (played.std(ddof=1) + 1e-8)
             memory = tuple(part[:, envs].contiguous() for part in rollout.memory)
             return Minibatch(
                 sequences=Sequences(tensor(rollout.features), tensor(rollout.starts), memory),
                 masks=None if rollout.masks is None else flat(rollout.masks),
-                weights=flat(rollout.real).float() / max(len(played), 1),
+                weights=flat(rollout.real).float() / max(int(rollout.real[:, envs].sum()), 1),
                 actions=flat(rollout.actions)[None],
                 log_chances=flat(rollout.log_chances).float(),
-                advantages=standardised,
+                advantages=flat(advantages),
                 returns=flat(returns),
                 outcomes=flat(outcomes),
             )

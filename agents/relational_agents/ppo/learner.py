@@ -61,6 +61,7 @@ class PPOLearner:
     reward_unit: float = 1.0
     value_weight: float = 0.5
     prediction_weight: float = 0.0
+    max_grad_norm: float = 0.5
     temperature: float = 0.0
     episode_turns: int | None = None
     track: str | None = None
@@ -82,6 +83,7 @@ class PPOLearner:
         number("discount", self.discount, 0, 1, exclusive=True)
         number("gae_lambda", self.gae_lambda, 0, 1)
         number("clip_range", self.clip_range, 0, exclusive=True)
+        number("max_grad_norm", self.max_grad_norm, 0, exclusive=True)
         number("reward_unit", self.reward_unit, 0, exclusive=True)
         self.width = whole_number("width", self.width, 1, MAX_WIDTH)
         number("tilt", self.tilt)
@@ -196,6 +198,7 @@ class PPOLearner:
             gamma=self.discount,
             gae_lambda=self.gae_lambda,
             clip_range=self.clip_range,
+            max_grad_norm=self.max_grad_norm,
             vf_coef=self.value_weight,
         )
 
