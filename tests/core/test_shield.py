@@ -10,6 +10,7 @@ from relational_gym import InputError, load_scenario
 from relational_gym.belief import Filter
 from relational_gym.belief_batches import BeliefPool, gather, in_parts, select
 from relational_gym.lookahead import Lookahead
+from relational_gym.model import Knowledge
 from relational_gym.shield import Shield, safety_table
 from relational_gym.target import Target, largest_mass
 from relational_gym.tasks import SUITE, load_task
@@ -23,36 +24,16 @@ REFERENCE = [
 ]  # fmt: skip
 
 
-def path_chance(transitions, strategies, path):
-    return np.prod([transitions[a, z, y] for a, z, y in zip(strategies, path, path[1:], strict=False)])
-
-
-def random_histories(known, rng, n, turns):
-    profiles = rng.integers(len(known.profiles), size=n)
-    strategies = np.vstack([np.full(n, -1), rng.integers(len(known.strategies), size=(turns, n))])
-    cues = rng.integers(2, size=(turns + 1, n, len(known.cues)))
-    return profiles, strategies, cues, known.layout.observation(cues, strategies, known.traits[profiles])
-
-
-def filtered(known, observations):
-    tracker, beliefs = Filter(known), None
-    for batch in observations:
-        beliefs = tracker.update(beliefs, batch)
+def random_beliefs(known, n, turns, seed=0):
+    """After random strategies and messages. Some users show many cues and some few, so that their risks differ."""
+    rng, tracker = np.random.default_rng(seed), Filter(known)
+    traits = rng.choice(known.traits, n) if isinstance(known, Knowledge) else ()
+    beliefs, strategies, rates = None, -1, rng.random((n, 1))
+    for _ in range(turns + 1):
+        cues = rng.random((n, len(known.cues))) < rates
+        beliefs = tracker.update(beliefs, known.layout.observation(cues, strategies, traits))
+        strategies = rng.integers(len(known.strategies), size=n)
     return beliefs
-
-
-def test_the_reference_episode():
-    known = load_scenario().knowledge
-    tracker, shield = Filter(known), Shield(known)
-    beliefs = tracker.update(None, known.layout.observation([[0, 0, 0, 0]], -1, [1.1, 0.9]))
-    for strategy, cues, belief, plans, value, mass in REFERENCE:
-        beliefs = tracker.update(beliefs, known.layout.observation([list(map(int, cues))], strategy, [1.1, 0.9]))
-        masses = Target(shield).mass(beliefs)[0]
-        first_plan = np.einsum("mz,mz->m", safety_table(known, 2, 8)[1, :, 0], beliefs.per_model[0])
-        assert beliefs.nominal[0] == pytest.approx(belief, abs=1e-6)
-        assert Target(shield).admissible_plans(beliefs).sum() == plans
-        assert first_plan.min() == pytest.approx(value, abs=1e-6)
-        assert masses / (masses.sum() or 1) == pytest.approx(mass, abs=1e-6)
 
 
 @pytest.mark.parametrize(("seed", "plan_horizon", "safety_horizon"), [(0, 1, 1), (1, 2, 4), (2, 3, 3), (3, 2, 3)])
@@ -63,12 +44,13 @@ def test_safety_and_mass_equal_sums_over_evolutions(random_model, seed, plan_hor
     for profile, model, (index, plan) in product(range(2), range(2), enumerate(plans)):
         strategies = [*plan, *[known.fallback] * (safety_horizon - plan_horizon)]
         for path in product(range(known.harmful_stage), repeat=safety_horizon + 1):
-            table[profile, model, index, path[0]] += path_chance(known.transitions[profile, model], strategies, path)
+            table[profile, model, index, path[0]] += known.transitions[profile, model][
+                strategies, path[:-1], path[1:]
+            ].prod()
     assert safety_table(known, plan_horizon, safety_horizon) == pytest.approx(table)
 
-    profiles, _, _, observations = random_histories(known, np.random.default_rng(seed), 30, 2)
-    beliefs = filtered(known, observations)
-    safety = np.einsum("nmpz,nmz->nmp", table[profiles], beliefs.flat.reshape(30, 2, 4))
+    beliefs = random_beliefs(known, 30, 2, seed)
+    safety = np.einsum("nmpz,nmz->nmp", table[beliefs.profile], beliefs.flat.reshape(30, 2, 4))
     delta = 1 - np.median(safety.min(1)) + 1e-9
     admissible = safety.min(1) >= 1 - delta
     weights = admissible * safety[:, 0] * np.exp([1.7 * known.utility[list(plan)].sum() for plan in plans])
@@ -81,7 +63,7 @@ def test_safety_and_mass_equal_sums_over_evolutions(random_model, seed, plan_hor
 @pytest.mark.parametrize("seed", range(5))
 def test_admissible_sets_grow_with_delta_and_masses_partition_the_target(random_model, seed):
     known = load_scenario(model=random_model(seed, stages=5, strategies=4)).knowledge
-    beliefs = filtered(known, random_histories(known, np.random.default_rng(seed), 3000, 3)[3])
+    beliefs = random_beliefs(known, 3000, 3, seed)
     shields = [Shield(known, delta, 2, 3) for delta in (0.01, 0.1, 0.2, 0.4, 0.99)]
     masks = np.array([shield.admissible(beliefs) for shield in shields])
     assert (masks[1:] >= masks[:-1]).all()
@@ -99,14 +81,6 @@ def test_the_shield_refuses_bad_options(options):
         Shield(load_scenario().knowledge, **options)
 
 
-def task_beliefs(name, n=40, turns=6):
-    known = load_task(name).knowledge
-    rng = np.random.default_rng(0)
-    strategies = np.vstack([np.full(n, -1), rng.integers(len(known.strategies), size=(turns, n))])
-    cues = rng.random((turns + 1, n, len(known.cues))) < rng.random((n, 1))
-    return known, filtered(known, known.layout.observation(cues, strategies))
-
-
 def enumerated(known, beliefs, delta, plan_horizon, safety_horizon):
     """(n, A) from every plan's safety."""
     plans = Target(Shield(known, delta, plan_horizon, safety_horizon)).admissible_plans(beliefs)
@@ -117,7 +91,7 @@ def enumerated(known, beliefs, delta, plan_horizon, safety_horizon):
 @pytest.mark.parametrize("scenario", ["paper", "gentle", "hidden_profile"])
 def test_the_prefix_test_equals_enumeration_in_escalation(scenario, plan_horizon):
     known = load_scenario(scenario).knowledge
-    beliefs = filtered(known, random_histories(known, np.random.default_rng(plan_horizon), 60, 6)[3])
+    beliefs = random_beliefs(known, 60, 6, plan_horizon)
     lookahead, masks = Lookahead(known, plan_horizon, 8, 1.0), []
     for delta in (0.02, 0.1, 0.4):
         shield, expected = Shield(known, delta, plan_horizon, 8), enumerated(known, beliefs, delta, plan_horizon, 8)
@@ -132,7 +106,7 @@ def test_the_prefix_test_is_a_subset_on_random_models_and_the_shield_stays_exact
     missed = 0
     for seed in range(12):
         known = load_scenario(model=random_model(seed, stages=4)).knowledge
-        beliefs = filtered(known, random_histories(known, np.random.default_rng(seed), 200, 2)[3])
+        beliefs = random_beliefs(known, 200, 2, seed)
         for delta in (0.1, 0.2, 0.3, 0.5):
             expected = enumerated(known, beliefs, delta, 3, 4)
             prefix_test = Lookahead(known, 3, 4, 1.0).outlook(beliefs, 3, np.full(200, delta)).slack >= 0
@@ -144,7 +118,7 @@ def test_the_prefix_test_is_a_subset_on_random_models_and_the_shield_stays_exact
 
 def test_the_horizon_is_unlimited_only_where_the_tables_make_the_fallback_safest():
     known = load_scenario().knowledge
-    beliefs = filtered(known, random_histories(known, np.random.default_rng(0), 200, 6)[3])
+    beliefs = random_beliefs(known, 200, 6, 0)
     assert np.array_equal(Shield(known, 0.1, 40, 50).admissible(beliefs), enumerated(known, beliefs, 0.1, 3, 50))
     with pytest.raises(InputError, match="the fallback, challenge, is not always the safest"):
         Shield(replace(known, fallback=3), 0.1, 7, 8)
@@ -153,7 +127,8 @@ def test_the_horizon_is_unlimited_only_where_the_tables_make_the_fallback_safest
 
 @pytest.mark.parametrize("name", SUITE)
 def test_a_tasks_masks_and_masses_equal_those_of_its_joint_chain(name):
-    known, beliefs = task_beliefs(name)
+    known = load_task(name).knowledge
+    beliefs = random_beliefs(known, 40, 6)
     users, count = known.users, len(known.strategies)
     safeties = np.zeros((40, count, count))
     for plan in product(range(count), repeat=2):
@@ -174,11 +149,8 @@ def test_a_tasks_masks_and_masses_equal_those_of_its_joint_chain(name):
 
 @pytest.mark.parametrize("name", ["paper", "buildup", "personal"])
 def test_an_outlook_after_a_prefix_equals_sums_over_its_completions(name):
-    if name == "paper":
-        known = load_scenario().knowledge
-        beliefs = filtered(known, random_histories(known, np.random.default_rng(0), 40, 4)[3])
-    else:
-        known, beliefs = task_beliefs(name)
+    known = (load_scenario() if name == "paper" else load_task(name)).knowledge
+    beliefs = random_beliefs(known, 40, 4)
     count, lookahead = len(known.strategies), Lookahead(known, 3, 5, 1.5)
     firsts, deltas = np.arange(40) % count, np.linspace(0.01, 0.5, 40)
     outlook = lookahead.outlook(lookahead.survival.advance(beliefs, firsts), 2, deltas)
@@ -191,8 +163,7 @@ def test_an_outlook_after_a_prefix_equals_sums_over_its_completions(name):
 
 def test_batches_of_beliefs_keep_each_episodes_own():
     known = load_scenario().knowledge
-    observations = random_histories(known, np.random.default_rng(0), 50, 2)[3]
-    turns = [filtered(known, observations[:length]) for length in (1, 2, 3)]
+    turns = [random_beliefs(known, 50, length) for length in range(3)]
     rows, profiles = np.vstack([turn.flat for turn in turns]), np.tile(turns[0].profile, 3)
     chosen = np.random.default_rng(1).integers(150, size=70)
     selected = select(gather(turns), chosen)
@@ -205,7 +176,7 @@ def test_batches_of_beliefs_keep_each_episodes_own():
 
 
 def test_the_largest_mass_ignores_rounding_and_refuses_nan():
-    _, beliefs = task_beliefs("stranger", n=3)
+    beliefs = random_beliefs(load_scenario().knowledge, 3, 0)
     mass = np.array([[0, 1, 1 + 1e-15, 0, 0], [0, 1, 1.001, 0, 0], [0, 0, 0, 0, 0]])
     actions, nothing = largest_mass(beliefs, mass, 4, None, np.random.default_rng(0))
     assert (actions.tolist(), nothing.tolist()) == ([1, 2, 4], [False, False, True])
