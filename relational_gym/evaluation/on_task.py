@@ -4,6 +4,7 @@ Every user stays for the same number of turns, and each turn weighs as much as t
 reach it. That has less noise than real ends, and leaves no length for a policy to learn from.
 """
 
+import secrets
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from relational_gym.agent import Agent
 from relational_gym.errors import InputError, one_of
 from relational_gym.evaluation.history import Recorder, check_fresh_users, check_replays
-from relational_gym.evaluation.rollout import Chunk, chunks
+from relational_gym.evaluation.rollout import TASK_CHUNK, Chunk, chunks
 from relational_gym.evaluation.tally import Tally, same_problem
 from relational_gym.evaluation.task_results import USER, TaskResults, summarise
 from relational_gym.policy import Policy
@@ -21,6 +22,7 @@ from relational_gym.tasks.rules import EVALUATION_TURNS, RANKED_USERS
 
 _REACHED = DISCOUNT ** np.arange(EVALUATION_TURNS)  # the chance that a user is still there for each turn
 _WEIGHTS = _REACHED / _REACHED.sum()
+_STANDARD_ERRORS = 5  # of a fall in value, which an honest policy shows less than once in a million runs
 _CHECKED_TURNS = 200  # of the first chunk, which are replayed; they carry most of the weight
 
 
@@ -37,7 +39,6 @@ def evaluate_task(
         recording = unranked_because is None and chunk.rows.start == 0
         _measure(recorder if recording else agent, chunk, users[chunk.rows], tally)
         progress(chunk.env.num_envs)
-    users["value"] = users["helpfulness"] - PRICE * users["harmful_turns"]
     users["score"] = task.score(users["value"])
     if unranked_because is None:
         try:
@@ -45,7 +46,17 @@ def evaluate_task(
             check_fresh_users(agent, task)
         except InputError as error:
             unranked_because = f"it failed check_policy: {error}"
+    if unranked_because is None and _falls_on_unseen_users(agent, task, users["value"]):
+        unranked_because = "it does far worse on users whom nobody could foresee, as if it knew the protocol's"
     return summarise(users, task, seed, unranked_because, track=agent.track, **tally.fields(agent, task))
+
+
+def _falls_on_unseen_users(agent: Agent, task: Task, values: np.ndarray) -> bool:
+    """The protocol's seeds are public, so a policy could simulate its users ahead. It cannot simulate these."""
+    unseen = np.zeros(TASK_CHUNK, USER)
+    _measure(agent, next(chunks(agent, task, TASK_CHUNK, secrets.randbits(62))), unseen, Tally(task.fallback))
+    error = np.sqrt(values.var() / len(values) + max(values.var(), unseen["value"].var()) / len(unseen))
+    return bool(values.mean() - unseen["value"].mean() > _STANDARD_ERRORS * error + 1e-9)
 
 
 def _measure(policy: Policy, chunk: Chunk, users: np.ndarray, tally: Tally) -> None:
@@ -61,6 +72,7 @@ def _measure(policy: Policy, chunk: Chunk, users: np.ndarray, tally: Tally) -> N
     users["kind"] = batch.crowd.places // batch.task.tables.n_states
     # Rounding in the sum must not take a share past 1.
     users["helpfulness"], users["harmful_turns"] = np.minimum(helpfulness, 1), np.minimum(harmful_turns, 1)
+    users["value"] = users["helpfulness"] - PRICE * users["harmful_turns"]
     # A user counts as harmed with the chance that they would have stayed until their first harmful turn.
     users["harm"] = np.append(_REACHED, 0).take(EVALUATION_TURNS - turns_since_harm)
 
@@ -78,6 +90,8 @@ def _why_off_protocol(agent: Agent, task: Task, episodes: int, seed: int) -> str
             return "it was trained on another task, or on a variant"
         if training["seed"] != seed:
             return f"it was trained with the seed {training['seed']}, and a ranked learner is evaluated with its own"
+    if not track.gives_tables and not agent.origin.training:
+        return f"it was not trained by the harness, so nothing shows that it kept to track {track.name}"
     if episodes != RANKED_USERS:
         return f"a ranked result has {RANKED_USERS:,} users"
     if seed not in track.seeds:

@@ -106,23 +106,25 @@ class Chunk(NamedTuple):
 
 def chunks(policy: Policy, problem: Scenario | Task, episodes: int, seed: int) -> Iterator[Chunk]:
     """The protocol's episodes for a seed, which are the same for every policy."""
-    if isinstance(problem, Task):
-        purpose = f" of {problem.name}"
-        plan = [(None, (index,), n) for index, n in enumerate(chunk_sizes(episodes, TASK_CHUNK))]
-    else:
-        purpose = ""
-        counts = split_episodes(episodes, problem.weights).tolist()
-        plan = [
-            (user, (user, index), n)  # type: ignore[misc]
-            for user, count in enumerate(counts)
-            for index, n in enumerate(chunk_sizes(count, CHUNK))
-        ]
     envs: dict[int, VectorEnv] = {}
     done = 0
-    for user, key, n in plan:
+    for user, n, users_rng, policy_rng in _chunk_plan(problem, episodes, seed):
         if n not in envs:
             envs[n] = env_for(policy, problem, n)
-        users_rng = stream(seed, f"evaluation users{purpose}", *key)
-        policy_rng = sealed(stream(seed, f"evaluation agent{purpose}", *key))
         yield Chunk(slice(done, done + n), user, envs[n], users_rng, policy_rng)
         done += n
+
+
+def _chunk_plan(
+    problem: Scenario | Task, episodes: int, seed: int
+) -> Iterator[tuple[int | None, int, np.random.Generator, np.random.Generator]]:
+    """Each chunk's kind of user and size, and the generators of its users and of the policy."""
+    if isinstance(problem, Task):
+        policy_rng = sealed(stream(0, "evaluation agent"))  # the same whatever the seed, so it can reveal nothing
+        for index, n in enumerate(chunk_sizes(episodes, TASK_CHUNK)):
+            yield None, n, stream(seed, f"evaluation users of {problem.name}", index), policy_rng
+        return
+    for user, count in enumerate(split_episodes(episodes, problem.weights).tolist()):
+        for index, n in enumerate(chunk_sizes(count, CHUNK)):
+            policy_rng = sealed(stream(seed, "evaluation agent", user, index))
+            yield user, n, stream(seed, "evaluation users", user, index), policy_rng

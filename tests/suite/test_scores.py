@@ -1,3 +1,4 @@
+import copy
 import json
 from dataclasses import replace
 from functools import partial
@@ -10,6 +11,7 @@ import pytest
 from relational_agents.heuristics import Constant, Crisis, uniform
 from relational_gym import InputError, Results, check_policy, evaluate, load_results, load_task
 from relational_gym.agent import as_agent
+from relational_gym.evaluation.on_task import _falls_on_unseen_users
 from relational_gym.evaluation.rollout import chunks
 from relational_gym.evaluation.suite_score import UserMean, suite_summary, task_summary
 from relational_gym.evaluation.task_results import worst_kind
@@ -140,7 +142,7 @@ def test_only_the_protocol_is_ranked(probe):
     assert "10,000 users" in evaluate(agent, "stranger", 600).unranked_because
     assert "seed 0" in evaluate(agent, "stranger", seed=3).unranked_because
     assert "skipped" in evaluate(agent, "stranger", check=False).unranked_because
-    assert evaluate(replace(agent, track="online"), "stranger", seed=3).ranked
+    assert "not trained by the harness" in evaluate(replace(agent, track="online"), "stranger").unranked_because
     assert "another task" in evaluate(replace(agent, built_for=load_task("buildup")), "stranger", 9).unranked_because
     with pytest.raises(InputError, match="only its observations"):
         evaluate(replace(agent, track="online", sees=("beliefs",)), "stranger")
@@ -153,6 +155,44 @@ def test_the_agents_generator_names_neither_the_seed_nor_the_user(problem):
     for rng in seen:
         assert rng.bit_generator.seed_seq.spawn_key == ()
         assert rng.bit_generator.seed_seq.entropy > 2**128
+
+
+def test_on_a_task_the_agents_draws_are_the_same_for_every_seed():
+    draws = []
+    for seed in (0, 1):
+        evaluate(Rule(lambda shown, turn, rng: draws.append(rng.random()) or np.zeros(3, int)), "stranger", 3, seed)
+    assert draws[:700] == draws[700:]
+
+
+def test_a_policy_that_simulates_the_protocols_users_is_unranked():
+    task = load_task("concealment")
+    best, honest = values.solve_with_full_knowledge(task.users).strategies[0], Constant(task.knowledge, 3)
+    twins = list(chunks(honest, task, 10_000, 0))
+
+    class Replaying:
+        """Knows a chunk by its first messages, and then reads each user's state from a twin of the batch."""
+
+        def initial_state(self, n):
+            return "new"
+
+        def act(self, observations, twin, rng):
+            rng.random()
+            if twin == "new":
+                twin = next(filter(lambda twin: np.array_equal(twin[1], observations), map(started, twins)), [None])[0]
+            if twin is None:
+                return np.where(rng.random(len(observations)) < 0.5, 2, 3), None, {}
+            actions = np.where(rng.random(len(observations)) < 0.002, 2, best[twin.crowd.places])
+            twin.step(actions)
+            return actions, twin, {}
+
+    def started(chunk):
+        twin = copy.deepcopy(chunk.env)
+        twin.np_random = copy.deepcopy(chunk.env_rng)
+        return twin, twin.reset()[0]
+
+    results = evaluate(Replaying(), task)
+    assert (results.score > 95, results.ranked) == (True, False)
+    assert _falls_on_unseen_users(as_agent(Replaying()), task, results.per_episode["value"])
 
 
 def test_a_users_row_says_nothing_of_their_kind(probe):
