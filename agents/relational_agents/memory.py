@@ -37,15 +37,21 @@ class Sequences:
 
 
 def run_lstm(lstm: nn.LSTM, sequences: Sequences, memory: Memory) -> Tensor:
-    """(T * n, H) outputs, from one call of the fused kernel however many episodes start on the way.
-
-    The feature that marks a gap shuts every gate, which leaves the output and the cell exactly 0.
-    """
+    """(T * n, H) outputs, from one call of the fused kernel however many episodes start on the way."""
     spaced, places = sequences.spaced
+    outputs, _ = run_spaced(lstm, spaced, memory)
+    return outputs.flatten(0, 1).index_select(0, places)
+
+
+def run_spaced(lstm: nn.LSTM, spaced: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
+    """(T, n, H) outputs and the last memory, from (T, n, F + 1) features of which the last marks a gap.
+
+    That feature shuts every gate, which leaves the output and the cell exactly 0.
+    """
     input_weights, *others = lstm.parameters()
     weights = [nn.functional.pad(input_weights, (0, 1), value=_SHUT), *others]
-    outputs, _, _ = torch.lstm(
+    outputs, *after = torch.lstm(
         spaced, memory, weights, has_biases=True, num_layers=1, dropout=0.0, train=True, bidirectional=False,
         batch_first=False,
     )  # fmt: skip
-    return outputs.flatten(0, 1).index_select(0, places)
+    return outputs, tuple(after)
