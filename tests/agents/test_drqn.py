@@ -78,7 +78,9 @@ def test_the_conservative_term_keeps_to_what_logs_show(conservatism):
     task, turns = load_task("stranger"), 200
     seen = task.briefing.layout.observation(np.zeros((turns, 4)), 2)
     logs = Logs(seen, np.full(turns, 2), np.full(turns, -1.0), np.zeros(turns), seen, np.arange(turns) % 10 == 9)
-    spec = zoo_spec("drqn").on_track("offline").with_options(conservatism=conservatism, lanes=4, window=8)
+    spec = (
+        zoo_spec("drqn").on_track("offline").with_options(conservatism=conservatism, temperature=0, lanes=4, window=8)
+    )
     torch.manual_seed(100)
     learner = spec.build(World(task))
     list(learner.learn_offline(logs, 100, 60, lambda step, values: None))
