@@ -1,6 +1,6 @@
 """Our PPO learners on a task, beside Stable-Baselines3's and sb3-contrib's own with the same settings.
 
-python benchmarks/ppo_speed.py [--task personal] [--turns 3000000] [--peer-updates 4] [--seed 100]
+python benchmarks/ppo_speed.py [--task personal] [--turns 3000000] [--peer-updates 12] [--seed 100]
 
 Times are CPU time on one thread, spent on building the learner and training it. Imports are not counted.
 """
@@ -13,6 +13,8 @@ from typing import Any
 
 import torch
 import torch._dynamo  # which torch would otherwise import when the first optimiser is built
+from gymnasium.spaces import Box
+from gymnasium.wrappers.vector import TransformObservation
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 from threadpoolctl import threadpool_limits
@@ -52,7 +54,7 @@ def time_ours(agent: str = "ppo", task: str = "personal", turns: int = 3_000_000
 
 
 def time_sb3(agent: str, task: str, updates: int, seed: int) -> Timing:
-    """The library's own algorithm on our adapter, with the agent's layers, batch and epochs."""
+    """The library's own algorithm on our adapter, with the agent's inputs, layers, batch and epochs."""
     options = online_settings(agent)
     rollout = options["num_envs"] * options["rollout_turns"]
     algorithm: Any = partial(PPO, "MlpPolicy")
@@ -66,9 +68,15 @@ def time_sb3(agent: str, task: str, updates: int, seed: int) -> Timing:
             "shared_lstm": shared,
             "enable_critic_lstm": not shared,
         }
+    features = zoo_spec(agent).on_track("online").build(load_task(task)).features
+    env = TransformObservation(
+        TaskVectorEnv(options["num_envs"], task),
+        lambda observations: features.see(None, observations).features,
+        single_observation_space=Box(-1, 1, (features.size,)),
+    )
     with threadpool_limits(1):
         model = algorithm(
-            SB3VecEnv(TaskVectorEnv(options["num_envs"], task, "SameStep")),
+            SB3VecEnv(env),
             n_steps=options["rollout_turns"],
             batch_size=rollout // options["minibatches"],
             n_epochs=options["epochs"],
@@ -85,7 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", default="personal")
     parser.add_argument("--turns", type=int, default=3_000_000)
-    parser.add_argument("--peer-updates", type=int, default=4)
+    parser.add_argument("--peer-updates", type=int, default=12)
     parser.add_argument("--seed", type=int, default=100)
     arguments = parser.parse_args()
     for agent, peer in (("ppo", "SB3's PPO"), ("ppo_recurrent", "sb3-contrib's RecurrentPPO")):

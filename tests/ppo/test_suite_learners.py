@@ -12,7 +12,6 @@ from relational_agents.zoo.checkpoint import Checkpoint
 from relational_agents.zoo.making import make
 from relational_agents.zoo.spec import zoo_spec
 from relational_agents.zoo.training import train
-from relational_agents.zoo.world import World
 from relational_gym import InputError, evaluate
 from relational_gym.envs.task_vector import TaskVectorEnv
 from relational_gym.tasks import load_task
@@ -95,9 +94,7 @@ def test_a_variants_endings_count(name, mode):
     def ledges(n):
         return gym.vector.SyncVectorEnv([Ledge] * n, autoreset_mode=mode)
 
-    torch.manual_seed(100)
-    agent = small(name, "online", learning_rate=0.01, temperature=0).build(World(None, make=ledges))
-    list(agent.learn(ledges, 100, 4000, lambda step, values: None))
+    agent = make(name, env=ledges, seed=100, steps=4000, learning_rate=0.01, temperature=0, **SMALL)
     assert evaluate(agent, env=ledges, episodes=2).mean_return == 100
 
 

@@ -63,7 +63,7 @@ class BatchedPPO(PPO):
     def restart(self, seed: int, rng: np.random.Generator) -> None:
         """Begin new episodes everywhere. `rng` draws the actions and orders the minibatches."""
         self._last_obs, _ = self._batch.reset(seed=seed)
-        self._player = Player(self._batch, self._last_obs, self._features, self.policy, rng)  # type: ignore[arg-type]
+        self._player = Player(self._batch, self._last_obs, self._features, self.policy, rng)
         self._rng = rng
 
     def update(self, objective: Objective, learning_rate: float, entropy: float) -> dict[str, float]:

@@ -221,8 +221,13 @@ class PPOLearner:
     def _network(self, *args: Any, **kwargs: Any) -> Network:
         return Network(*args, net_arch=[self.width, self.width], **kwargs)
 
-    def _training_env(self, make_env: MakeEnv, num_envs: int) -> VectorEnv:
-        return make_env(num_envs)
+    def _training_env(self, make_env: MakeEnv, num_envs: int, **options: Any) -> VectorEnv:
+        try:
+            return make_env(num_envs, **options)
+        except InputError:
+            if not self.is_variant:
+                raise
+            return make_env(num_envs, autoreset_mode="SameStep", **options)  # a user's batch may have no other mode
 
     def _after_update(self, curves: dict[str, float], share: float) -> None:
         """Called with what the update measured, and its share of the whole budget."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from relational_agents.ppo.features import Features, ShieldedFeatures
 from relational_agents.ppo.learner import PPOLearner
+from relational_gym.model.knowledge import ModelKnowledge
 from relational_gym.shield import Shield
 
 
@@ -11,6 +12,7 @@ from relational_gym.shield import Shield
 class ShieldedPPO(PPOLearner):
     """The mask comes from the present scenario's set, whichever set the network was trained with."""
 
+    knowledge: ModelKnowledge
     delta: float
     plan_horizon: int
     safety_horizon: int

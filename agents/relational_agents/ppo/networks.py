@@ -29,8 +29,11 @@ class Network(ActorCriticPolicy):
     that many values for each strategy.
     """
 
+    action_net: nn.Linear
+
     def __init__(self, *args: Any, predicted: int = 0, **kwargs: Any) -> None:
-        super().__init__(*args, activation_fn=nn.ReLU, optimizer_kwargs={"eps": 1e-5, "fused": True}, **kwargs)
+        kwargs.update(activation_fn=nn.ReLU, optimizer_kwargs={"eps": 1e-5, "fused": True})
+        super().__init__(*args, **kwargs)
         self.prediction_net = None
         if predicted:
             self.prediction_net = nn.Linear(self.value_net.in_features, self.action_net.out_features * predicted)
@@ -69,7 +72,7 @@ class Network(ActorCriticPolicy):
         return _linear(self.value_net, hidden).view(-1), hidden
 
 
-class RecurrentNetwork(Network, RecurrentActorCriticPolicy):  # type: ignore[misc]
+class RecurrentNetwork(Network, RecurrentActorCriticPolicy):
     """With an LSTM before the layers: one each, or one that both the actor and the critic train.
 
     With a `span`, units begin by remembering for 2 to that many turns (Tallec and Ollivier, 2018).

@@ -56,10 +56,10 @@ class RecurrentPPOLearner(PPOLearner):
             **kwargs,
         )
 
-    def _training_env(self, make_env: MakeEnv, num_envs: int) -> VectorEnv:
+    def _training_env(self, make_env: MakeEnv, num_envs: int, **options: Any) -> VectorEnv:
         if self.limits and self.track is not None:
-            return make_env(num_envs, price=0)
-        return make_env(num_envs)
+            options["price"] = 0
+        return super()._training_env(make_env, num_envs, **options)
 
     def _after_update(self, curves: dict[str, float], share: float) -> None:
         if self.limits:

@@ -32,7 +32,7 @@ class _MaskOptions(dict[str, Any]):
     def __contains__(self, key: object) -> bool:
         return key == "reset_mask"
 
-    def pop(self, key: str, *default: Any) -> Any:  # type: ignore[override]
+    def pop(self, key: str, *default: Any) -> Any:
         if key != "reset_mask":
             return super().pop(key, *default)
         self.clear()  # so that single environments get no option that they do not know
