@@ -174,7 +174,7 @@ class DRQN:
     def _choices(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if not self.temperature:
             return best_actions(values)
-        return drawn_actions(values / self.temperature, rng.random(values.shape[1], np.float32))[0]
+        return drawn_actions(values / self.temperature, rng.random(len(values[0]), np.float32))[0]
 
     def _play(self, env: VectorEnv, turns: int, exploration: float, seed: int) -> Round:
         rng, n = stream(seed, "drqn's exploration", self.steps), env.num_envs
