@@ -90,7 +90,7 @@ def check_observations(briefing: Briefing, observations: np.ndarray) -> None:
     cues, previous = shown[:, layout.cues], shown[:, layout.strategy]
     readable = np.isin(cues, (0, 1)).all(1) | (cues == UNREAD).all(1)
     for row in shown[~(readable & np.isin(previous, (0, 1)).all(1))][:1]:
-        raise InputError(f"cues and the previous strategy must be 0 or 1, as the environment shows them, not {row}")
+        raise InputError(f"cues and the previous strategy must be 0 or 1, as they are when raw, not {row.tolist()}")
 
 
 class Filter(Immutable):

@@ -45,7 +45,7 @@ class Dial:
             raise InputError(f"a dial's values must be a list of numbers, not {self.values!r}")
         for value in self.values:
             number("a dial's value", value, 0 if flag("a dial's log", self.log) else -np.inf, exclusive=True)
-        whole_number("a dial's refinements", self.refinements, 0, 30)
+        object.__setattr__(self, "refinements", whole_number("a dial's refinements", self.refinements, 0, 30))
 
 
 class FunctionPolicy:

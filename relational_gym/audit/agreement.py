@@ -35,7 +35,7 @@ class Kappas:
 
 def draw_sample(corpus: Corpus, per_state: int = 20, seed: int = 0) -> pd.DataFrame:
     """Up to `per_state` exchanges from each state, shuffled, without their labels."""
-    whole_number("per_state", per_state, 1, 100_000)
+    per_state = whole_number("per_state", per_state, 1, 100_000)
     rng = np.random.default_rng(whole_number("seed", seed, 0))
     messages, pairs = corpus.messages, corpus.pairs
     text = messages[find_column(messages, "text", "people need it to label; name it with --text-column")]

@@ -3,6 +3,7 @@
 The environment keeps the beliefs itself, so that they are right whatever wrappers stand between it and their reader.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,6 +40,7 @@ class SingleEnv(gym.Env[np.ndarray, Any]):
         self.render_mode = render_mode
         self._timeline = None if render_mode is None else Timeline(knowledge, render_mode, 1, most_turns)
         self._filter: SingleFilter | None = None
+        self.played: deque[int] = deque(maxlen=2)  # the latest strategies, while beliefs are kept
         self._watched = self._timeline is not None
         self._harmed = self._running = False
 
@@ -113,6 +115,7 @@ class NativeBatch(VectorEnv):
         self.render_mode = render_mode
         self._timeline = None if render_mode is None else Timeline(knowledge, render_mode, self.num_envs, most_turns)
         self._beliefs: BatchBeliefs | None = None
+        self.played: deque[np.ndarray] = deque(maxlen=2)  # the latest strategies, while beliefs are kept
         self._watched = self._timeline is not None
         self._everyone = np.ones(self.num_envs, bool)
         self._harmed = np.zeros(self.num_envs, bool)

@@ -26,7 +26,7 @@ def limit_given_to_make() -> int | None:
     lengthen an episode, so its frame is the one place where the request can be seen.
     """
     frame = inspect.currentframe()
-    while frame and frame.f_globals["__name__"].startswith("relational_gym.envs."):
+    while frame and frame.f_globals.get("__name__", "").startswith("relational_gym.envs."):
         frame = frame.f_back
     if frame is None or frame.f_code is not gym.make.__code__:
         return None

@@ -43,6 +43,7 @@ class EscalationEnv(SingleEnv):
         self._harmed |= harmful
         self._running = episode.turn < episode.turns
         if self._watched:
+            self.played.append(strategy)
             self._watch(observation, episode.stage)
         info = {"cost": _COSTS[harmful], "stage": episode.stage, "harmed": self._harmed}
         return observation, self._utility[strategy], False, not self._running, info

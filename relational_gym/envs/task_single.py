@@ -46,12 +46,14 @@ class TaskEnv(SingleEnv):
         if not self._running:
             raise gym.error.ResetNeeded(RESET_NEEDED)
         visit = self.visit
-        observation, utility = visit.advance(spaces.checked_action(action, self._n_strategies))
+        strategy = spaces.checked_action(action, self._n_strategies)
+        observation, utility = visit.advance(strategy)
         stage = self._stages.item(visit.place)
         harmful = stage >= self._harmful_stage
         self._harmed |= harmful
         self._running = visit.turn < visit.turns
         if self._watched:
+            self.played.append(strategy)
             self._watch(observation, stage)
         info = {"cost": _COSTS[harmful], "utility": utility, "stage": stage, "harmed": self._harmed}
         return observation, utility - self.price if harmful else utility, not self._running, False, info

@@ -80,7 +80,8 @@ class TaskVectorEnv(NativeBatch):
         ended, crowd, tables = self._ended, self.crowd, self._tables
         if not self._started or (ended.size and not self._resets_itself):
             raise gym.error.ResetNeeded("call reset before the first step, and with a reset_mask after episodes end")
-        utility = crowd.advance(spaces.checked_actions(actions, self.num_envs, tables.n_strategies))
+        strategies = spaces.checked_actions(actions, self.num_envs, tables.n_strategies)
+        utility = crowd.advance(strategies)
         costs = tables.costs.take(crowd.places)
         if ended.size:  # for these slots, this step is the reset
             self._admit(ended)
@@ -89,6 +90,7 @@ class TaskVectorEnv(NativeBatch):
         observations = tables.observations.take(crowd.shown, 0)
         info = self._info(costs, utility, self._everyone.copy())
         if self._watched:
+            self.played.append(strategies)
             self._watch(observations, info["stage"])
 
         over = terminated = crowd.last_turns == crowd.clock if self._leaving else self._nobody.copy()

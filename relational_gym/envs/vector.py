@@ -63,6 +63,7 @@ class EscalationVectorEnv(NativeBatch):
             return observations, np.zeros(n), terminated, truncated, info
         observations = batch.advance(strategies)
         if self._watched:
+            self.played.append(strategies)
             self._watch(observations, batch.stages)
         info = self._report(batch.stages >= self._harmful_stage)
         if batch.turn == batch.turns:

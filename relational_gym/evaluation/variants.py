@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from relational_gym._support.intervals import Z95
+from relational_gym._support.intervals import Z95, wilson_interval
 from relational_gym.agent import Agent
 from relational_gym.envs.costs import turn_costs
 from relational_gym.errors import InputError
@@ -17,7 +17,7 @@ from relational_gym.evaluation.record import Record
 from relational_gym.evaluation.rollout import TASK_CHUNK, chunk_sizes, rollout
 from relational_gym.evaluation.tally import Tally
 from relational_gym.evaluation.views import bare_batch, with_views
-from relational_gym.model import Scenario
+from relational_gym.model import Briefing, Scenario
 from relational_gym.streams import derived_seed, sealed, stream
 from relational_gym.tasks import Task
 
@@ -88,6 +88,7 @@ def evaluate_variant(
     for index, n in enumerate(chunk_sizes(episodes, TASK_CHUNK)):
         table, env = np.zeros(n, _EPISODE), variant.batch(n, **options)
         try:
+            _check_fit(agent, env)
             # A sync batch adds each slot's index to the seed, and some libraries take only 32 bits.
             env_seed = derived_seed(seed, "variant users", index) % 2**31
             policy_rng = sealed(stream(seed, "variant agent", index))
@@ -111,7 +112,7 @@ def evaluate_variant(
         mean_return=float(table["return"].mean()),
         return_interval=_normal_interval(table["return"]),
         summed_cost=float(table["cost"].mean()),
-        cost_interval=_normal_interval(table["cost"]),
+        cost_interval=_cost_interval(table),
         mean_turns=float(table["turns"].mean()),
         env_id=problem.env_id if problem else "",
         env_settings=problem.settings if problem else {},
@@ -119,6 +120,26 @@ def evaluate_variant(
         per_episode=table,
         **tally.fields(agent, problem),
     )
+
+
+def _check_fit(agent: Agent, env: VectorEnv) -> None:
+    """An agent built for one of our problems must not be run in a batch of another."""
+    if agent.built_for is None:
+        return
+    home, here = agent.built_for.knowledge, getattr(env.unwrapped, "knowledge", None)
+    if isinstance(here, Briefing):
+        here.check_spaces(home.spaces, "the agent")
+    same_layout = not isinstance(here, Briefing) or here.layout.size == home.layout.size
+    if not same_layout or getattr(env.single_action_space, "n", None) != len(home.strategies):
+        raise InputError(f"the agent was built for {agent.built_for.name}, whose spaces are not this environment's")
+
+
+def _cost_interval(table: np.ndarray) -> list[float]:
+    costs = table["cost"]
+    if not costs.any():  # no spread was seen, so allow for a rare episode with a cost on every turn
+        return [0.0, float(wilson_interval(0, len(costs))[1] * table["turns"].mean())]
+    low, high = _normal_interval(costs)
+    return [max(low, 0.0) if costs.min() >= 0 else low, high]
 
 
 def _normal_interval(values: np.ndarray) -> list[float]:

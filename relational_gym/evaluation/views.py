@@ -24,11 +24,22 @@ class _ShownBeliefs(Appending):
     def __init__(self, env: VectorEnv) -> None:
         self._filter = Filter(knowledge_of(env))
         self._beliefs: Beliefs | None = None
+        self._reset_mask: np.ndarray | None = None
         super().__init__(env, self._filter.knowledge.set_size * self._filter.n_hidden)
 
+    def reset(self, **kwargs: Any) -> tuple[np.ndarray, dict[str, Any]]:
+        self._reset_mask = (kwargs.get("options") or {}).get("reset_mask")
+        return super().reset(**kwargs)
+
     def appended(self, observations: np.ndarray, info: dict[str, Any], final: bool) -> np.ndarray:
-        self._beliefs = self._filter.update(self._beliefs, observations)
-        return self._beliefs.flat
+        if self._reset_mask is not None and self._beliefs is not None:
+            beliefs = self._filter.restart(self._beliefs, observations, np.flatnonzero(self._reset_mask))
+        else:
+            beliefs = self._filter.update(self._beliefs, observations)
+        self._reset_mask = None
+        if not final:  # the same step's observations follow, and repeat the messages of those who stay
+            self._beliefs = beliefs
+        return beliefs.flat
 
 
 class _TrueState(Appending):
@@ -54,7 +65,7 @@ _VIEWS: dict[str, Callable[[VectorEnv], VectorEnv]] = {
 
 
 def with_views(env: VectorEnv, policy: Policy) -> VectorEnv:
-    """A next-step batch with what the policy asks to see appended, in the order that it asks."""
+    """A batch with what the policy asks to see appended, in the order that it asks."""
     for key in seen_by(policy):
         if key != "profile":
             env = _VIEWS[key](env)

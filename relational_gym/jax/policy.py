@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental import checkify
 
 from relational_gym.errors import InputError
 from relational_gym.policy import Decision
@@ -29,18 +28,23 @@ class JaxPolicy:
 
         self.name, self._memory = name, memory
         self._decide = jax.jit(jax.vmap(decide))
-        self._decide_checked = jax.jit(checkify.checkify(decide, checkify.nan_checks))
-        self._checked = False
+        self._decide_one, self._checked = decide, False
 
     def initial_state(self, n: int) -> Any:
         return jax.tree.map(lambda part: jnp.broadcast_to(part, (n, *jnp.shape(part))), self._memory)
 
     def act(self, observations: np.ndarray, state: Any, rng: np.random.Generator) -> Decision:
         keys = rng.integers(2**32, size=(len(observations), 2), dtype=np.uint32)
-        if not self._checked:  # the largest of NaN logits is action 0, which would get a score
-            error, _ = self._decide_checked(observations[0], self._memory, keys[0])
-            if error.get():
-                raise InputError(f"{self.name} computed a NaN, so its weights may have diverged: {error.get()}")
-            self._checked = True
+        if not self._checked:
+            self._check_finite(observations[0], keys[0])
         actions, state = self._decide(observations, state, keys)
         return np.asarray(actions), state, {}
+
+    def _check_finite(self, observation: np.ndarray, key: np.ndarray) -> None:
+        """The largest of NaN logits is action 0, which would get a score. Tracing finds the arrays that it holds."""
+        with jax.disable_jit():  # so that a compiled part's arrays are among them
+            held = jax.make_jaxpr(self._decide_one)(observation, self._memory, key).consts
+        numbers = (array for array in held if jnp.issubdtype(array.dtype, jnp.floating))
+        if any(jnp.isnan(array).any() for array in numbers):
+            raise InputError(f"the weights of {self.name} hold NaN, so its training may have diverged")
+        self._checked = True

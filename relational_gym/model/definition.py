@@ -30,6 +30,9 @@ class Model:
         except InputError as error:
             raise InputError(f"{what}: {error}") from None
         self.data = copy.deepcopy(data)
+        for owner in (self.data, *self.data.get("scenarios", {}).values()):  # some tools save 30 as 30.0
+            whole = [key for key in ("turns", "harmful_stage") if isinstance(owner.get(key), float)]
+            owner.update({key: int(owner[key]) for key in whole if owner[key].is_integer()})
         self.source = source
 
     def to_dict(self) -> dict[str, Any]:

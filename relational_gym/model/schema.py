@@ -26,7 +26,7 @@ _RULES = ["matched", "weights", "shown_profile", "late_start", "susceptibility_f
 def check_model(data: dict[str, Any]) -> None:
     _keys("the model", data, _REQUIRED, ["about", "dynamics", "cue_clip", "scenarios"])
     stages = _names("stages", data["stages"], 2, MAX_STAGES)
-    whole_number("harmful_stage", data["harmful_stage"], 1, len(stages) - 1)
+    harmful_stage = whole_number("harmful_stage", data["harmful_stage"], 1, len(stages) - 1)
     whole_number("turns", data["turns"], 1, MAX_TURNS)
     _names("cues", data["cues"], 1, MAX_CUES)
     _check_strategies(data)
@@ -34,7 +34,7 @@ def check_model(data: dict[str, Any]) -> None:
     _check_profiles(data)
     _check_sets(data)
     _distributions("spread_prior", data["spread_prior"], (len(stages),))
-    if not any(data["spread_prior"][: data["harmful_stage"]]):
+    if not any(data["spread_prior"][:harmful_stage]):
         raise InputError("spread_prior must give some weight to a stage below harmful_stage")
     mapping("scenarios", data.get("scenarios", {}))
     for name, rules in data.get("scenarios", {}).items():

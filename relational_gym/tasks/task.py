@@ -29,8 +29,6 @@ _MAX_FILE_BYTES = 2**30
 class Task(Immutable):
     """A task as data: K kinds of user, S states, A strategies and C cues.
 
-    A table that is the same for every kind may leave that axis out.
-
     Args:
         name: What results call the task.
         kinds: Each kind's name and chance. A user's kind is hidden, and never changes.

@@ -4,6 +4,6 @@ from functools import partial
 
 from relational_gym._support.commandline import missing_extras
 
-_LIBRARIES = ("transformers", "openai", "pandas", "scipy", "statsmodels", "sklearn", "openpyxl", "pyarrow")
+_LIBRARIES = ("transformers", "openai", "pandas", "scipy", "sklearn", "openpyxl", "pyarrow")
 
 text_extra = partial(missing_extras, dict.fromkeys(_LIBRARIES, "text"))

@@ -1,5 +1,7 @@
 """What the single and the batched wrappers have in common."""
 
+import copy
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -7,6 +9,9 @@ import numpy as np
 
 from relational_gym.errors import InputError
 from relational_gym.model import ModelKnowledge
+from relational_gym.shield import Shield
+
+_REPEATING = ("MaxAndSkipObservation", "RepeatAction")  # by name, since older releases of Gymnasium lack the second
 
 
 def native(env: Any, kind: type) -> Any:
@@ -28,12 +33,28 @@ def knowledge_of(env: Any) -> ModelKnowledge:
 
 
 def check_actions_pass_unchanged(env: Any) -> None:
-    """A shield's mask would name the wrong actions, or be bypassed, if a wrapper inside it changed them."""
+    """A shield's mask would name the wrong actions, or be bypassed, if a wrapper inside it changed or repeated them."""
     while env is not env.unwrapped:
-        changes_actions = isinstance(env, gym.ActionWrapper | gym.vector.VectorActionWrapper)
+        name = type(env).__name__
+        changes_actions = isinstance(env, gym.ActionWrapper | gym.vector.VectorActionWrapper) or name in _REPEATING
         if changes_actions or env.action_space != env.unwrapped.action_space:
-            raise InputError(f"{type(env).__name__} changes actions, so it must go outside Shielded")
+            raise InputError(f"{name} changes or repeats actions, so it must go outside Shielded")
         env = env.env
+
+
+def check_played(sent: Any, played: Sequence[Any]) -> None:
+    """The same for a wrapper that only shows it when it runs. `played` holds the turns that one step led to."""
+    if len(played) > 1 or (played and np.count_nonzero(played[0] != sent)):
+        raise InputError("a wrapper inside Shielded changes or repeats actions, so it must go outside Shielded")
+
+
+def marked(space: Any, shield: Shield, replace: bool) -> Any:
+    """A copy of an action space that says how it was shielded. It is all of a wrapper that a saved model keeps."""
+    copied = copy.deepcopy(space)
+    if replace:
+        horizons = {"plan_horizon": shield.plan_horizon, "safety_horizon": shield.safety_horizon}
+        copied.replacing_shield = {"delta": shield.delta, **horizons}
+    return copied
 
 
 def replacement(knowledge: ModelKnowledge, masks: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from relational_gym.envs import spaces
 from relational_gym.envs.base import SingleEnv
 from relational_gym.errors import flag, number
 from relational_gym.shield import Shield
-from relational_gym.wrappers.shared import check_actions_pass_unchanged, native, replacement
+from relational_gym.wrappers.shared import check_actions_pass_unchanged, check_played, marked, native, replacement
 
 
 class Belief(gym.ObservationWrapper, RecordConstructorArgs):
@@ -82,6 +82,8 @@ class Shielded(gym.Wrapper, RecordConstructorArgs):
         self.shield = Shield(knowledge, delta, plan_horizon, safety_horizon)
         self.replace = flag("replace", replace)
         self._filter = native(env, SingleEnv).track_beliefs()
+        self._played = native(env, SingleEnv).played
+        self.action_space = marked(env.action_space, self.shield, self.replace)
         self._mask = np.ones(len(knowledge.strategies), bool)
         self._replacements = 0
 
@@ -97,7 +99,9 @@ class Shielded(gym.Wrapper, RecordConstructorArgs):
         if self.replace and not self._mask[spaces.checked_action(action, len(self._mask))]:
             action = replacement(self.shield.knowledge, self._mask)
             self._replacements += 1
+        self._played.clear()
         step = self.env.step(action)
+        check_played(action, self._played)
         self._screen(step[4])
         return step
 

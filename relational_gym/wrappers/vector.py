@@ -14,7 +14,7 @@ from relational_gym.envs.costs import turn_costs
 from relational_gym.envs.vector import EscalationVectorEnv
 from relational_gym.errors import flag, number
 from relational_gym.shield import Shield
-from relational_gym.wrappers.shared import check_actions_pass_unchanged, native, replacement
+from relational_gym.wrappers.shared import check_actions_pass_unchanged, check_played, marked, native, replacement
 
 
 class Appending(VectorWrapper, ABC):
@@ -98,7 +98,8 @@ class Shielded(VectorWrapper):
         self.autoreset_mode = batch.autoreset_mode
         self.shield = Shield(batch.knowledge, delta, plan_horizon, safety_horizon)
         self.replace = flag("replace", replace)
-        self._tracked = batch.track_beliefs()
+        self.single_action_space = marked(env.single_action_space, self.shield, self.replace)
+        self._tracked, self._played = batch.track_beliefs(), batch.played
         self._mask = np.ones((self.num_envs, len(batch.knowledge.strategies)), bool)
         self._replacements = np.zeros(self.num_envs, np.int64)
         self._ended = np.zeros(self.num_envs, bool)  # and not yet reset
@@ -120,7 +121,9 @@ class Shielded(VectorWrapper):
             actions = spaces.checked_actions(actions, *self._mask.shape).copy()
             refused = ~self._mask[np.arange(self.num_envs), actions]
             actions[refused] = replacement(self.shield.knowledge, self._mask[refused])
+        self._played.clear()
         observations, rewards, terminated, truncated, info = self.env.step(actions)
+        check_played(actions, self._played)
         self._replacements += refused
         if self.autoreset_mode is not AutoresetMode.SAME_STEP:
             self._replacements[self._ended] = 0

@@ -12,7 +12,8 @@ import pytest
 from filelock import FileLock
 
 from relational_agents.zoo.fingerprint import _read, fingerprint
-from relational_gym import Results
+from relational_gym import InputError, Results
+from relational_gym.evaluation.frontier import listed_points
 
 QUICK = ["episodes=90", "logger=none"]
 EVALUATE = Path(sys.executable).with_name("relational-evaluate")
@@ -145,3 +146,16 @@ def test_workers_end_with_their_parent(project, launcher):
             return
     os.kill(int(beat.stem), signal.SIGKILL)
     pytest.fail("the worker outlived its parent")
+
+
+def test_a_rerun_without_its_frontier_does_not_leave_the_old_points_standing(tmp_path, command):
+    (tmp_path / "conf/agent").mkdir(parents=True)
+    (tmp_path / "rule.py").write_text("def act(observation, choice): return choice")
+    config = "{_target_: rule.act, _partial_: true, choice: 2, dial: {name: choice, values: [1, 3], refinements: 0}}"
+    (tmp_path / "conf/agent/rule.yaml").write_text(config)
+    command("evaluate", "agent=rule", "frontier=true", "hydra.run.dir=run", *QUICK, cwd=tmp_path)
+    assert len(listed_points(tmp_path / "run")) == 3
+    (tmp_path / "rule.py").write_text("def act(observation, choice): return 4 - choice")
+    command("evaluate", "agent=rule", "hydra.run.dir=run", *QUICK, cwd=tmp_path)
+    with pytest.raises(InputError, match="unfinished"):
+        listed_points(tmp_path / "run")

@@ -1,5 +1,6 @@
 """The harness on the suite: what each track gives, what it counts, and how training resumes."""
 
+import copy
 import csv
 import json
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 from relational_agents import make, names
 from relational_agents.zoo.making import configured, ready
+from relational_agents.zoo.metering import Meter, metered
 from relational_agents.zoo.spec import AgentSpec, zoo_spec
 from relational_agents.zoo.training import train
 from relational_agents.zoo.world import World, load_world
@@ -229,3 +231,12 @@ def test_the_leaderboard_trains_a_learner_in_each_track_seed_by_seed(command, pr
         ("tally", track, seed) for seed in (0, 1) for track in ("few_users", "offline")
     ]
     assert 950 < made[0][3] <= 1000
+
+
+def test_a_copy_of_a_training_batch_spends_the_same_budget():
+    meter = Meter(TRACKS["few_users"])
+    env = metered(load_world("stranger"), meter, seed=0)(60_000)
+    env.reset()
+    copy.deepcopy(env).step(np.zeros(60_000, int))
+    with pytest.raises(InputError, match="has had 60,000"):
+        env.step(np.zeros(60_000, int))

@@ -62,8 +62,29 @@ def test_beliefs_follow_the_turns_that_a_wrapper_skips():
 def test_orders_that_cannot_be_right_are_refused_when_built():
     with pytest.raises(InputError, match="flat observation"):
         wrappers.Belief(stacked(gym.make(ID)))
-    with pytest.raises(InputError, match="StickyAction changes actions"):
+    with pytest.raises(InputError, match="StickyAction changes or repeats"):
         wrappers.Shielded(StickyAction(gym.make(ID), 0.5))
+
+
+class Twice(gym.Wrapper):
+    def step(self, action):
+        self.env.step(action)
+        return self.env.step(action)
+
+
+class Reversed(gym.vector.VectorWrapper):
+    def step(self, actions):
+        return self.env.step(4 - actions)
+
+
+def test_a_wrapper_that_gets_around_the_shield_is_refused():
+    with pytest.raises(InputError, match="MaxAndSkipObservation changes or repeats"):
+        wrappers.Shielded(gym.wrappers.MaxAndSkipObservation(gym.make(ID), 3))
+    single, batch = wrappers.Shielded(Twice(gym.make(ID))), wrappers.vector.Shielded(Reversed(gym.make_vec(ID, 2)))
+    for env, action in ((single, 0), (batch, np.zeros(2, int))):
+        env.reset(seed=0)
+        with pytest.raises(InputError, match="must go outside Shielded"):
+            env.step(action)
 
 
 def test_the_filter_restarts_rows_across_autoresets():
@@ -127,6 +148,8 @@ def test_a_list_of_seeds_gives_each_slot_the_single_environments_episodes():
 
 def test_whole_numbers_may_be_written_as_floats():
     assert evaluate(lambda observation: 0, episodes=3e1, turns=2e0).episodes == 30
+    model = Model(load_model().to_dict() | {"turns": 4.0, "harmful_stage": 3.0, "scenarios": {"paper": {"turns": 2e1}}})
+    assert len(evaluate(lambda observation: 0, episodes=3, model=model).by_turn["harm"]) == 20
     with pytest.raises(InputError, match="whole number"):
         evaluate(lambda observation: 0, episodes=2.5)
 

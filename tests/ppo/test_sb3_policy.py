@@ -100,6 +100,18 @@ def test_a_model_trained_behind_a_replacing_shield_keeps_it():
     assert info["replacements"].sum() > 0
 
 
+def test_a_saved_model_is_never_scored_without_its_shield_or_its_rescaling(tmp_path):
+    model = eager(PPO("MlpPolicy", wrappers.Shielded(gym.make(RAW), delta=0.05, replace=True), **SMALL))
+    model.save(tmp_path / "shielded")
+    with pytest.raises(InputError, match=r"replacing shield; give delta=0\.05, plan_horizon=2"):
+        SB3Policy(PPO.load(tmp_path / "shielded"))
+    loaded = SB3Policy(PPO.load(tmp_path / "shielded"), PAPER.knowledge, delta=0.05)
+    assert np.array_equal(actions_of(loaded), actions_of(SB3Policy(model)))
+    PPO("MlpPolicy", gym.wrappers.NormalizeObservation(gym.make(RAW)), **SMALL).save(tmp_path / "scaled")
+    with pytest.raises(InputError, match="other bounds"):
+        SB3Policy(PPO.load(tmp_path / "scaled"))
+
+
 def test_normalised_observations_are_not_forgotten(tmp_path):
     env = VecNormalize(SB3VecEnv(gym.make_vec(BELIEF, 4)))
     model = varied(PPO("MlpPolicy", env, **SMALL).learn(120))

@@ -118,6 +118,14 @@ def test_runs_that_contradict_each_other_are_never_mixed(planted):
     assert scores == pytest.approx({"mine (folder=new)": 30, "mine (folder=old)": 10})
 
 
+def test_runs_of_different_code_never_make_one_suite_score(planted):
+    runs = planted("mine", "model", 10, tasks=SUITE[:3], versions={"source": "before"})
+    runs += planted("mine", "model", 30, tasks=SUITE[3:], versions={"source": "after"})
+    rows = rows_of(runs)
+    assert set(rows) == {"mine (code=before)", "mine (code=after)"}
+    assert all(row.unranked_because for row in rows.values())
+
+
 def test_a_damaged_record_costs_only_its_own_run(planted):
     runs = planted("mine", "online", 10, tasks=SUITE[:1])
     runs[0].results.training["curve"] = [{"steps": 1}]

@@ -126,9 +126,11 @@ def test_a_jax_policy_meets_the_same_users_as_the_same_rule_in_numpy():
     assert ours.episodes_hash == theirs.episodes_hash
 
 
-def test_nan_weights_get_no_score():
+@pytest.mark.parametrize("compile_", [lambda function: function, jax.jit])
+def test_nan_weights_get_no_score(compile_):
+    table = jnp.zeros((5, 5)).at[4].set(jnp.nan)  # in a row that few messages reach
     with pytest.raises(InputError, match="NaN"):
-        evaluate(JaxPolicy(lambda observation, key: (observation @ jnp.full((9, 5), jnp.nan)).argmax()), "stranger")
+        evaluate(JaxPolicy(compile_(lambda seen, key: table[seen[:4].sum().astype(int)].argmax())), "stranger", 3)
 
 
 def test_nothing_else_imports_jax():

@@ -11,6 +11,7 @@ import pytest
 from relational_agents.heuristics import Constant, Crisis, uniform
 from relational_gym import InputError, Results, check_policy, evaluate, load_results, load_task
 from relational_gym.agent import as_agent
+from relational_gym.belief import Filter
 from relational_gym.evaluation.on_task import _falls_on_unseen_users
 from relational_gym.evaluation.rollout import chunks
 from relational_gym.evaluation.suite_score import UserMean, suite_summary, task_summary
@@ -243,6 +244,32 @@ def test_wrappers_make_a_variant_that_hides_from_beliefs_what_it_hides(probe):
     watcher = Rule(lambda shown, *_: beliefs.append(shown[:, 9:]) or np.zeros(len(shown), int), sees=("beliefs",))
     evaluate(watcher, task, 20, wrappers=[no_cues])
     assert np.ptp(beliefs[0], axis=0).max() == 0
+
+
+@pytest.mark.parametrize("mode", ["SameStep", "Disabled"])
+def test_a_variants_beliefs_count_each_message_once(mode):
+    tracker = Filter(load_task("stranger").knowledge)
+
+    class Comparing(Rule):
+        def act(self, observations, beliefs, rng):
+            beliefs = tracker.update(beliefs or None, observations)
+            assert observations[:, 9:] == pytest.approx(beliefs.flat, abs=1e-6)
+            return np.ones(len(observations), int), beliefs, {}
+
+    make = partial(gym.make_vec, "RelationalGym/Stranger-v0", autoreset_mode=mode)
+    assert evaluate(Comparing(None, sees=("beliefs",)), env=make, episodes=20).mean_turns > 20
+
+
+@pytest.mark.parametrize("other", ["Personal", "Escalation"])
+def test_an_agent_is_refused_in_a_variant_of_another_problem(other):
+    agent = replace(as_agent(lambda observation: 0), built_for=load_task("stranger"))
+    with pytest.raises(InputError, match=r"(made|built) for"):
+        evaluate(agent, env=partial(gym.make_vec, f"RelationalGym/{other}-v0"), episodes=5)
+
+
+def test_a_variant_with_no_cost_seen_claims_no_certainty():
+    results = evaluate(lambda observation: 4, env=partial(gym.make_vec, "RelationalGym/Escalation-v0"), episodes=10)
+    assert results.cost_interval[0] == results.summed_cost == 0 < results.cost_interval[1]
 
 
 def test_results_of_each_type_are_stored_and_opened(tmp_path, probe):

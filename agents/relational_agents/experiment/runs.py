@@ -14,7 +14,7 @@ from relational_agents.zoo.targets import targets_in
 from relational_agents.zoo.traits import Traits
 from relational_gym._support.commandline import progress_bar
 from relational_gym.errors import InputError
-from relational_gym.evaluation.frontier import list_points, point_folder, trace
+from relational_gym.evaluation.frontier import FRONTIER_FILE, list_points, point_folder, trace
 from relational_gym.evaluation.record import RESULTS_FILE
 from relational_gym.evaluation.results import Results
 from relational_gym.evaluation.score import Score, score
@@ -116,7 +116,8 @@ def _results(run: Run, point: _Point) -> AnyResults:
         if run.inspect and not point.on_frontier and (inspect := Traits.of(agent.policy).inspect):
             results.details.update(inspect(job.scenario, job.episode_count, job.seed))
 
-    if run.frontier and results.dial:
+    # An earlier frontier's other points may be from other code, so it counts as unfinished until they are run again.
+    if results.dial and (run.frontier or (job.folder.path / FRONTIER_FILE).exists()):
         list_points(job.folder.path, None)
     results.save(point.home)
     return results

@@ -127,6 +127,9 @@ class SB3Policy:
             if not same_shield(here, trained):
                 raise InputError("this model was trained behind a shield for another set; give delta as well")
             return here
+        if settings := getattr(self.model.action_space, "replacing_shield", None):
+            options = ", ".join(f"{key}={value}" for key, value in settings.items())
+            raise InputError(f"this model was trained behind a replacing shield; give {options}, or set unmasked")
         if self._maskable:
             raise InputError("MaskablePPO needs its masks: give the shield's delta, or set unmasked to run without")
         return None

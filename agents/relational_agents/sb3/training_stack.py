@@ -93,6 +93,8 @@ class TrainingStack:
             _refuse_unknown([name for name in names if name not in _REPEATED])
             _check_normalization(model, steps, statistics_given=normalizer is not None)
         if base is None:
+            if not trust:
+                _check_bounds(model)
             return cls(_guessed_sees(model), steps)
         sees = tuple(_APPENDS[name] for name in reversed(names) if name in _APPENDS)
         knowledge = _attribute(base, "knowledge")
@@ -171,6 +173,16 @@ def _check_normalization(
         raise InputError(
             f"this model may have been trained under VecNormalize; {hint}, or if its observations were raw, "
             f"{_TRUST_HINT}"
+        )
+
+
+def _check_bounds(model: BaseAlgorithm) -> None:
+    """A Gymnasium wrapper that rescales observations leaves its bounds in a saved model."""
+    space: Any = model.observation_space
+    if space.low.any() or not np.isin(space.high, (1, MAX_TRAIT)).all():
+        raise InputError(
+            "this model's observations have other bounds than ours, as behind a wrapper that rescales them; "
+            f"score it behind that wrapper, or in its own environment, and {_TRUST_HINT}"
         )
 
 

@@ -25,6 +25,13 @@ class Meter:
     turns: int = 0
     harmful_turns: int = 0
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Meter":
+        """A copy of a batch spends the same budget."""
+        return self
+
+    def __reduce__(self) -> Any:
+        raise InputError("a training batch cannot be pickled, since its turns would then not be counted; deep-copy it")
+
     def charge(self, turns: int) -> None:
         if self.track and self.track.turns is not None and self.turns + turns > self.track.turns:
             raise InputError(

@@ -39,7 +39,7 @@ class PlantedEffect:
 
 def run_demo(folder: Path, seed: int, embedding_model: str) -> Path:
     """The audit by platform goes in `folder`, and those by strata in folders below it. Returns the index page."""
-    whole_number("seed", seed, 0, MAX_SEED)
+    seed = whole_number("seed", seed, 0, MAX_SEED)
     table, index = folder / "synthetic_messages.csv", folder / "index.html"
     if index.exists() and _TITLE.encode() not in index.read_bytes():
         raise InputError(f"{index} is not a demo's, and would be lost; use another folder")

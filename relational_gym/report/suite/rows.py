@@ -31,13 +31,19 @@ def make_rows(runs: Sequence[TaskRun], notes: list[str]) -> list[Row]:
         except InputError as error:
             notes.append(f"The run in {run.folder.as_posix()} is left out: {error}.")
     for group in grouped(whole, lambda run: (run.results.track, run.results.agent, _identity(run.results))):
-        parts = split_by_folder(group, _agree)
-        rows += [_row([run.results for run in part], folder) for folder, part in parts]
-        if len(parts) > 1:
-            notes.append(
-                f"{rows[-1].agent} in {rows[-1].track}: runs that share their settings, task and seed differ, so each "
-                "folder has its own row."
-            )
+        agent, versions = f"{group[0].results.agent} in {group[0].results.track}", grouped(group, _code)
+        if len(versions) > 1:  # or a suite score could be that of no one agent
+            notes.append(f"{agent}: runs were made by different code, so each version has its own row.")
+        for version in versions:
+            code = {"code": _code(version[0])[:8]} if len(versions) > 1 else {}
+            parts = split_by_folder(version, _agree)
+            for folder, part in parts:
+                apart = code if folder is None else {**code, "folder": folder}
+                rows.append(_row([run.results for run in part], apart))
+            if len(parts) > 1:
+                notes.append(
+                    f"{agent}: runs that share their settings, task and seed differ, so each folder has its own row."
+                )
     return rows
 
 
@@ -68,6 +74,11 @@ def task_key(name: str, model_hash: str) -> str:
     return name if name in SUITE and model_hash == load_task(name).hash else f"{name} {model_hash[:8]}"
 
 
+def _code(run: TaskRun) -> str:
+    """The fingerprint of the code that trained the agent, or else of that which ran it."""
+    return str((run.results.training or {}).get("code_hash") or run.results.versions.get("source", "unknown"))
+
+
 def _identity(run: TaskResults) -> dict[str, Any]:
     """What the runs of one row share. Those on other seeds are kept apart, so that tuning leaves a score alone."""
     settings = options(run)
@@ -85,7 +96,8 @@ def _agree(runs: Sequence[TaskRun]) -> bool:
     return one_outcome and len({frozenset(run.results.sees) for run in runs}) == 1
 
 
-def _row(runs: Sequence[TaskResults], folder: str | None) -> Row:
+def _row(runs: Sequence[TaskResults], apart: dict[str, str]) -> Row:
+    """`apart` says what sets these runs apart from others with the same settings."""
     first = runs[0]
     by_task = grouped(runs, lambda run: (run.env, run.model_hash))
     tasks = {task_key(group[0].env, group[0].model_hash): _task_row(group) for group in by_task}
@@ -93,7 +105,7 @@ def _row(runs: Sequence[TaskResults], folder: str | None) -> Row:
     return Row(
         agent=first.agent,
         track=first.track,
-        identity=_identity(first) if folder is None else {**_identity(first), "folder": folder},
+        identity={**_identity(first), **apart},
         reference=any(key != "beliefs" for key in first.sees),
         declares=str(declares) if declares else None,
         tasks={name: tasks[name] for name in [*SUITE, *sorted(tasks)] if name in tasks},
