@@ -8,7 +8,7 @@ from relational_gym import InputError, check_policy, evaluate, evaluate_frontier
 from relational_gym.target import _multinomial
 from relational_gym.wrappers.vector import Belief, Shielded
 
-RULES = [name for name in names() if not name.startswith(("ppo", "gflownet", "counter", "drqn"))]
+RULES = [name for name in names() if not zoo_spec(name).learns]
 # From two independent implementations, at 300,000 episodes: harm, helpfulness, final stage and score.
 REFERENCE = {
     "always_helpful": (0.998, 1.0, None, None),

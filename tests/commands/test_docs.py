@@ -30,8 +30,9 @@ def test_sweeps(tmp_path, follow):
 def test_the_wandb_sweep_file_gives_a_command_that_runs(tmp_path, command):
     sweep = yaml.safe_load((ROOT / "examples" / "wandb_sweep.yaml").read_text())
     drawn = [f"{key}={space.get('min') or space['values'][0]}" for key, space in sweep["parameters"].items()]
-    done = command("evaluate", *sweep["command"][1:-1], *drawn, "logger.mode=disabled", "episodes=300", cwd=tmp_path)
-    assert sweep["metric"]["name"] in done.stdout
+    command("evaluate", *sweep["command"][1:-1], *drawn, "logger.mode=offline", "episodes=300", cwd=tmp_path)
+    (logged,) = tmp_path.rglob("offline-run-*/*.wandb")
+    assert sweep["metric"]["name"].encode() in logged.read_bytes()
 
 
 def test_own_agents_land_beside_the_leaderboard(tmp_path, command, follow):
