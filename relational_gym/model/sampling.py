@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 _GUIDE_ENTRIES = 2**21
+_CACHED_ENTRIES = 2**19
 
 
 def draws(rng: np.random.Generator, rows: int, n: int) -> np.ndarray:
@@ -24,12 +25,14 @@ class RowSampler:
         self.edges = np.rint(cumulative / cumulative[:, -1:] * 2**32).astype(np.int64)
         rows = len(self.edges)
         self._all_edges = (self.edges + (np.arange(rows)[:, None] << 32)).ravel()
-        # About one cell in 500 of the guide should hold an edge.
-        outcomes = int((chances > 0).sum(-1).max())
-        bits = max(min((outcomes - 1).bit_length() + 9, (_GUIDE_ENTRIES // rows).bit_length() - 1), 1)
+        # About one cell in 500 of the guide should hold an edge, or up to one in 60 if that keeps it in the cache.
+        ample = (int((chances > 0).sum(-1).max()) - 1).bit_length() + 9
+        cached, allowed = ((entries // rows).bit_length() - 1 for entries in (_CACHED_ENTRIES, _GUIDE_ENTRIES))
+        bits = max(min(ample, max(cached, ample - 3), allowed), 1)
         self.stride = 1 << bits
         self._shift = np.array(32 - bits, np.uint32)
-        self._unsure = np.array(chances.shape[-1], np.uint16)
+        self._cell_size, self._n_outcomes = np.array(2 ** (32 - bits)), np.array(chances.shape[-1])
+        self._unsure = np.array(chances.shape[-1], np.min_scalar_type(chances.shape[-1]))  # narrow, for the cache
 
     @cached_property
     def lists(self) -> list[list[int]]:
@@ -40,16 +43,16 @@ class RowSampler:
     def _guide(self) -> np.ndarray:
         """The outcome for each row and value of a draw's top bits, or `_unsure` where the lower bits matter."""
         cells = -(-self.edges >> self._shift)  # the first cell wholly at or above each edge
-        outcomes = np.tile(np.arange(cells.shape[1], dtype=np.uint16), len(cells))
+        outcomes = np.tile(np.arange(cells.shape[1], dtype=self._unsure.dtype), len(cells))
         guide = outcomes.repeat(np.diff(cells, prepend=0).ravel())
         guide[self._all_edges[self._all_edges % (1 << int(self._shift)) > 0] >> self._shift] = self._unsure
         return guide
 
     def sample(self, offsets: np.ndarray, draw: np.ndarray) -> np.ndarray:
-        """One uint16 outcome for each draw. `offsets` are the rows times `stride`, as uint32."""
-        outcomes = self._guide.take(offsets + (draw >> self._shift))
+        """One outcome for each draw, as a narrow unsigned type. `offsets` are the rows times `stride`."""
+        outcomes = self._guide.take(offsets + (draw >> self._shift), mode="wrap")  # quicker than checking bounds
         (unsure,) = (outcomes == self._unsure).nonzero()
         if unsure.size:
-            keys = (offsets[unsure].astype(np.int64) << self._shift) + draw[unsure]
-            outcomes[unsure] = self._all_edges.searchsorted(keys, "right") % self._unsure
+            keys = offsets.take(unsure) * self._cell_size + draw.take(unsure)
+            outcomes.put(unsure, self._all_edges.searchsorted(keys, "right") % self._n_outcomes)
         return outcomes

@@ -103,7 +103,7 @@ class Arrivals(NamedTuple):
 
 
 def _arrivals(tables: TaskTables, place_draws: np.ndarray, message_draws: np.ndarray, turns: np.ndarray) -> Arrivals:
-    places = tables.first_places.edges[0].searchsorted(place_draws, "right")
+    places = tables.first_places.sample(np.zeros(len(turns), np.uint32), place_draws).astype(np.intp)
     rows = tables.message_rows.take(tables.n_strategies * tables.n_places + places)
     codes = tables.messages.sample(rows * tables.messages.stride, message_draws).astype(np.intp)
     return Arrivals(places, places - places % tables.n_states, tables.n_strategies * tables.n_codes + codes, turns)
@@ -180,8 +180,11 @@ class Crowd:
         self.tables = tables
         self.clock = 0
         self.places, self.shown, self.last_turns, self._kind_starts = np.zeros((4, n), np.intp)
-        self._move_offsets = tables.move_rows * tables.moves.stride
-        self._message_offsets = tables.message_rows * tables.messages.stride
+        self._move_offsets = (tables.move_rows * tables.moves.stride).astype(np.uint32)
+        self._message_offsets = (tables.message_rows * tables.messages.stride).astype(np.uint32)
+        by_strategy = tables.utility.reshape(tables.n_strategies, -1)
+        # Where the place does not matter, a small table saves reading a large one.
+        self._plain_utility = by_strategy[:, 0].copy() if (by_strategy == by_strategy[:, :1]).all() else None
         # NumPy is quicker with 0-d arrays than with Python numbers.
         self._n_places, self._n_codes = np.array(tables.n_places), np.array(tables.n_codes)
 
@@ -203,4 +206,4 @@ class Crowd:
         self.places = self._kind_starts + tables.moves.sample(self._move_offsets.take(rows), turn_draws[0])
         codes = tables.messages.sample(self._message_offsets.take(strategy_starts + self.places), turn_draws[1])
         self.shown = strategies * self._n_codes + codes
-        return tables.utility.take(rows)
+        return tables.utility.take(rows) if self._plain_utility is None else self._plain_utility.take(strategies)
