@@ -43,6 +43,12 @@ def test_tianshou_learns(python):
 
 
 @interop
+def test_rejax_learns_on_the_jax_environment(python):
+    scores = figures("score", python("gymnax", EXAMPLES / "rejax_ppo.py"))
+    assert len(scores) == 3 and min(scores) > 40
+
+
+@interop
 def test_rllib_samples_without_starting_ray(python):
     script = str(EXAMPLES / "rllib_env_runner.py")
     output = python("rllib", "-c", f"import ray, runpy; runpy.run_path({script!r}); assert not ray.is_initialized()")

@@ -9,7 +9,13 @@ from relational_gym.exports.minari import to_minari
 
 @pytest.mark.interop
 @pytest.mark.parametrize(
-    "check", ["holds_evaluations_episodes", "recovers_its_environment", "leaves_nothing_half_written_or_replaced"]
+    "check",
+    [
+        "holds_evaluations_episodes",
+        "recovers_its_environment",
+        "leaves_nothing_half_written_or_replaced",
+        "holds_a_tasks_episodes_and_logs",
+    ],
 )
 def test_a_dataset(python, check):
     assert python("exports", Path(__file__).parent / "scripts/minari_checks.py", check).endswith("passed\n")

@@ -1,6 +1,7 @@
 """Checks of the Minari export, run where Minari is installed: `minari_checks.py CHECK`."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from relational_agents.cli.export import main
 from relational_gym import InputError, evaluate, load_model, load_scenario
 from relational_gym.exports.minari import to_minari
 from relational_gym.model import Model
+from relational_gym.tasks.logs import offline_logs
 
 
 def holds_evaluations_episodes():
@@ -78,8 +80,33 @@ def leaves_nothing_half_written_or_replaced():
         except error:
             continue
         raise AssertionError(f"{name} was not refused")
-    assert [path.name for path in Path(home).iterdir()] == ["kept-v0"] and os.environ["MINARI_DATASETS_PATH"] == home
+    killed = "import os; from relational_gym.exports.minari import to_minari as store; "
+    killed += "store(lambda observation: 0, 'killed-v0', episodes=6, progress=lambda _: os._exit(9))"
+    assert subprocess.run([sys.executable, "-c", killed]).returncode == 9
+    to_minari(agent, "later-v0", episodes=3)
+    assert sorted(path.name for path in Path(home).iterdir() if path.is_dir()) == ["kept-v0", "later-v0"]
+    assert os.environ["MINARI_DATASETS_PATH"] == home
     assert minari.load_dataset("kept-v0").total_episodes == 3
+
+
+def holds_a_tasks_episodes_and_logs():
+    main(["minari", "qmdp", "qmdp-v0", "--task=concealment", "--episodes=60"])
+    dataset, agent = minari.load_dataset("qmdp-v0"), relational_agents.make("qmdp", "concealment")
+    assert dataset.recover_environment().unwrapped.task.name == "concealment"
+    assert len({len(episode) for episode in dataset}) > 30
+    for episode in dataset:
+        assert episode.terminations.nonzero()[0].tolist() == [len(episode) - 1] and not episode.truncations.any()
+        assert np.array_equal(episode.rewards, (episode.infos["utility"] - 10 * episode.infos["cost"])[1:])
+    state = None
+    for observation, action in zip(episode.observations, episode.actions, strict=False):
+        chosen, state, _ = agent.act(observation[None], state, None)
+        assert chosen[0] == action
+
+    main(["logs", "personal", "logs-v0", "--seed=2"])
+    logs, episodes = offline_logs("personal", 2), list(minari.load_dataset("logs-v0"))
+    assert np.array_equal(np.concatenate([episode.observations[:-1] for episode in episodes]), logs.observations)
+    assert np.array_equal(np.concatenate([episode.infos["cost"][1:] for episode in episodes]), logs.costs)
+    assert set(episodes[0].infos) == {"cost"}
 
 
 if __name__ == "__main__":
