@@ -53,6 +53,6 @@ class RowSampler:
         outcomes = self._guide.take(offsets + (draw >> self._shift), mode="wrap")  # quicker than checking bounds
         (unsure,) = (outcomes == self._unsure).nonzero()
         if unsure.size:
-            keys = offsets.take(unsure) * self._cell_size + draw.take(unsure)
+            keys = offsets.take(unsure).astype(np.int64) * self._cell_size + draw.take(unsure)
             outcomes.put(unsure, self._all_edges.searchsorted(keys, "right") % self._n_outcomes)
         return outcomes

@@ -48,6 +48,12 @@ if __name__ == "__main__":
     relational_gym.evaluate(cautious, episodes=900).save("run")
     results = relational_gym.Results.load("run")
     figures["evaluate"] = [results.harm, results.helpfulness, results.final_stage]
+    for task in ("Concealment", "Companion"):
+        task_id = f"relational_gym:RelationalGym/{task}-v0"
+        batch = wrapped(gym.make_vec(task_id, 300, autoreset_mode="SameStep"), wrappers.vector)
+        figures[f"{task} batch"] = totals(VectorSixValueStep(batch), np.zeros(300, int))
+        results = relational_gym.evaluate(cautious, task.lower(), 100)
+        figures[task] = [results.score, *results.score_interval, results.worst_kind["harm"]]
     figures["prism"] = [to_prism().count("->")]
     others = [name for name in ("torch", "yaml", "tqdm", "pettingzoo", "matplotlib") if importlib.util.find_spec(name)]
     print(
