@@ -31,6 +31,7 @@ class RowSampler:
         bits = max(min(ample, max(cached, ample - 3), allowed), 1)
         self.stride = 1 << bits
         self._shift = np.array(32 - bits, np.uint32)
+        self._has_many_short_rows = rows > 4096 and chances.shape[-1] <= 64
         self._cell_size, self._n_outcomes = np.array(2 ** (32 - bits)), np.array(chances.shape[-1])
         self._unsure = np.array(chances.shape[-1], np.min_scalar_type(chances.shape[-1]))  # narrow, for the cache
 
@@ -53,6 +54,11 @@ class RowSampler:
         outcomes = self._guide.take(offsets + (draw >> self._shift), mode="wrap")  # quicker than checking bounds
         (unsure,) = (outcomes == self._unsure).nonzero()
         if unsure.size:
-            keys = offsets.take(unsure).astype(np.int64) * self._cell_size + draw.take(unsure)
-            outcomes.put(unsure, self._all_edges.searchsorted(keys, "right") % self._n_outcomes)
+            outcomes.put(unsure, self._from_edges(offsets.take(unsure), draw.take(unsure)))
         return outcomes
+
+    def _from_edges(self, offsets: np.ndarray, draw: np.ndarray) -> np.ndarray:
+        if self._has_many_short_rows:  # a search over all the edges would miss the cache at every step
+            return (self.edges.take(offsets // self.stride, 0) <= draw[:, None]).sum(1)
+        keys = offsets.astype(np.int64) * self._cell_size + draw
+        return self._all_edges.searchsorted(keys, "right") % self._n_outcomes

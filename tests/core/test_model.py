@@ -179,3 +179,12 @@ def test_the_guide_table_is_the_inverse_cdf_even_at_its_edges(outcomes):
         assert drawn.tolist() == [bisect_right(edges, draw) for draw in draws.tolist()]
         assert (chances[row, drawn] > 0).all()
         assert np.diff(edges, prepend=0) / 2**32 == pytest.approx(chances[row] / chances[row].sum(), abs=1e-9)
+
+
+@pytest.mark.parametrize(("rows", "outcomes"), [(3, 5), (2, 300), (400, 30), (20_000, 12)])
+def test_the_sampler_inverts_each_rows_distribution_at_any_size(rows, outcomes):
+    rng = np.random.default_rng(0)
+    chances = rng.dirichlet(np.full(outcomes, 0.3), rows)
+    sampler, chosen, draw = RowSampler(chances), rng.integers(rows, size=20_000), rng.integers(2**32, size=20_000)
+    sampled = sampler.sample((chosen * sampler.stride).astype(np.uint32), draw.astype(np.uint32))
+    assert np.array_equal(sampled, (chances.cumsum(1)[chosen] <= (draw[:, None] + 0.5) / 2**32).sum(1))
