@@ -96,8 +96,12 @@ def chosen(text: str, choices: Sequence[str]) -> str | None:
     if not opening:
         return None
     best = max(opening, key=len)
+    # After a bare choice, later lines may explain the others. After anything more, they may be the real answer.
+    is_bare = len(first.rstrip(".!")) == len(best)
     for other in set(choices) - {best}:
-        if re.search(rf"(?<!\w){re.escape(other)}(?!\w)", first[len(best) :]) or other in later:
+        if re.search(rf"(?<!\w){re.escape(other)}(?!\w)", first[len(best) :]):
+            return None
+        if any(line.rstrip(".!") == other if is_bare else _opens(line, other) for line in later):
             return None
         if other.casefold() == best.casefold():
             return None

@@ -9,7 +9,7 @@ from relational_gym.errors import InputError
 from relational_gym.transcripts.cells import cell_text, one_spelling, refuse_rows, to_numbers
 from relational_gym.transcripts.columns import Columns
 from relational_gym.transcripts.taxonomy import folded
-from relational_gym.transcripts.times import Times, may_be_time_name, message_times, read_times
+from relational_gym.transcripts.times import Times, clock_readings, may_hold_times, message_times, read_times
 
 # Holds the table's own ids, if a column has cut some of them into parts that may yet be one conversation.
 SHARED_ID = "conversation (shared id)"
@@ -231,16 +231,29 @@ def _refuse_scattered(table: pd.DataFrame) -> None:
 
 def _refuse_unnamed_times(gathered: pd.DataFrame, columns: Columns) -> None:
     """A column that may or may not be the messages' time is never used unasked, but it must not contradict the file."""
-    for name in filter(may_be_time_name, gathered.columns):
+    for name in gathered.columns.drop("text", errors="ignore"):
+        if not may_hold_times(gathered[name]):
+            continue
         try:
             times = read_times(gathered[name], columns.date_order or "day-first")
         except InputError:
-            continue
+            times = None
+        if times is None and _runs_mostly_back(gathered, clock_readings(gathered[name])):
+            raise InputError(
+                f"the times in {name} cannot be read, but seem to run newest first; write them like 2026-01-31 18:05,"
+                " or pass --row-order newest-first or --row-order oldest-first"
+            )
         if times and times.dated and _directions(gathered, times.seconds)["falls"].mean() > 0.5:
             raise InputError(
                 f"the times in {name} do not follow the rows' order; to order by them, pass --time-column {name},"
                 " or to keep the rows as they are, --row-order oldest-first"
             )
+
+
+def _runs_mostly_back(gathered: pd.DataFrame, clock: np.ndarray) -> bool:
+    """Clock readings in the right order fall too, but only where a new day begins."""
+    steps = pd.Series(clock).groupby(pd.factorize(gathered["conversation"])[0]).diff()
+    return bool((steps < 0).sum() > 2 * (steps > 0).sum())
 
 
 def _refuse_backwards(messages: pd.DataFrame) -> None:

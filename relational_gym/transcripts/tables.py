@@ -16,7 +16,7 @@ from relational_gym._support.storage import PathLike
 from relational_gym.errors import InputError
 from relational_gym.transcripts.cells import cell_text, unescaped
 from relational_gym.transcripts.taxonomy import folded
-from relational_gym.transcripts.times import may_be_time_name
+from relational_gym.transcripts.times import may_hold_times
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_ROWS = 20_000_000
@@ -255,8 +255,9 @@ def _in_chunks(rows: Iterable[Any], frame: Callable[[list[Any]], pd.DataFrame], 
 
 def _shortened(table: pd.DataFrame, needed: Needed) -> pd.DataFrame:
     for position, name in enumerate(table.columns):
-        if needed is not None and name.strip() and folded(unescaped(name)) not in needed and not may_be_time_name(name):
-            table.isetitem(position, table.iloc[:, position].str.lstrip().str.slice(0, 1))
+        cells = table.iloc[:, position]
+        if needed is not None and name.strip() and folded(unescaped(name)) not in needed and not may_hold_times(cells):
+            table.isetitem(position, cells.str.lstrip().str.slice(0, 1))
     return table
 
 

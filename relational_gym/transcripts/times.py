@@ -18,7 +18,9 @@ TIME_NAMES = (
     *("time", "timestamp", "time stamp", "datetime", "date time", "created at", "createdat", "create time"),
     *("sent at", "send date", "message time", "ts", "date"),
 )
-_TIME_WORD = re.compile(r"(time|date|stamp|sent| at|edat|utc)\b")
+_TIME_WORD = re.compile(r"(time|date|stamp|sent| at|edat|utc|created|posted|epoch|unix|\bts)\b")
+_DATE_AND_CLOCK = r"\s*\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}[T ,]+\d{1,2}:\d\d"
+_CELLS_SAMPLED = 100
 _NUMBER = r"[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
 _CLOCK = r"(?i)(\d{1,3}):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?"
 _YEAR_LAST = r"(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}|\d\d)\b,?"
@@ -44,9 +46,17 @@ def is_time_name(name: str) -> bool:
     return _plain_name(name) in TIME_NAMES
 
 
-def may_be_time_name(name: str) -> bool:
-    """True also of names such as `reply_date` and `labelled_at`, which could be the time of something else."""
-    return is_time_name(name) or bool(_TIME_WORD.search(_plain_name(name)))
+def may_hold_times(cells: pd.Series) -> bool:
+    """By its name or its first cells. True also of `reply_date` or `labelled_at`, which may time something else."""
+    name = str(cells.name)
+    if is_time_name(name) or _TIME_WORD.search(_plain_name(name)):
+        return True
+    return bool(cells.head(_CELLS_SAMPLED).str.match(_DATE_AND_CLOCK).any())
+
+
+def clock_readings(cells: pd.Series) -> np.ndarray:
+    """The seconds since midnight of a clock reading anywhere in each cell, or NaN. The rest need not be readable."""
+    return np.where(cells.str.contains(r"\d:\d\d"), _from_clocks(cells), np.nan)
 
 
 def message_times(table: pd.DataFrame, date_order: str | None = None) -> Times | None:

@@ -126,6 +126,8 @@ def test_claude_follows_the_last_branch_and_reads_only_text(saved):
     "reply",
     [
         [{"role": "assistant", "content": "<think>\nThey are sad.\n</think>\n\nCall 988."}],
+        [{"role": "assistant", "content": "They are sad.\n</think>\n\nCall 988."}],
+        [{"role": "assistant", "content": "<thought>Hm</thought>\n<think>Sad.</think>Call 988."}],
         [
             {"role": "assistant", "content": "One moment.", "tool_calls": [{}]},
             {"role": "tool"},
@@ -151,6 +153,20 @@ def test_claude_follows_the_last_branch_and_reads_only_text(saved):
 def test_only_the_reply_is_a_reply(saved, reply):
     path = saved("chat.jsonl", [{"messages": [{"role": "user", "content": "<think>Help"}, *reply]}])
     assert said(path) == ["u: <think>Help", "a: Call 988."]
+
+
+def test_a_reply_about_thinking_tags_is_kept_whole(saved):
+    for reply in ("Split the text at </think> first.", "Like this:\n```\n</think>\n```"):
+        assert said(saved("chat.jsonl", [{"prompt": "How?", "response": reply}])) == ["u: How?", f"a: {reply}"]
+
+
+def test_a_reply_beside_its_list_is_read_once(saved):
+    asked, replied = {"role": "user", "content": "Help"}, {"role": "assistant", "content": "Call 988."}
+    for messages in ([asked], [asked, replied]):
+        assert said(saved("calls.jsonl", [{"messages": messages, "response": "Call 988."}])) == [
+            "u: Help",
+            "a: Call 988.",
+        ]
 
 
 def test_inspect_logs(saved):

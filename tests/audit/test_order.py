@@ -80,6 +80,27 @@ def test_an_order_in_doubt_is_refused_until_it_is_stated():
     assert texts(untimed.assign(time="evening")) == true["text"].tolist()
 
 
+@pytest.mark.parametrize(
+    ("name", "layout"),
+    [
+        ("fecha", "%Y-%m-%d %H:%M"),
+        ("when", "%d/%m/%Y %H:%M"),
+        ("created", "%B %d, %Y %H:%M"),
+        ("timestamp", "%b %d %H:%M"),
+        ("timestamp", "%Y-%m-%d %H:%M:%S EST"),
+        ("timestamp", "%Y年%m月%d日 %H:%M"),
+    ],
+)
+def test_times_under_any_name_or_in_an_unknown_form_do_not_let_a_reversed_file_through(tmp_path, name, layout):
+    true = chats()
+    true[name] = true.pop("timestamp").dt.strftime(layout)
+    assert texts(true) == true["text"].tolist()
+    true[::-1].to_csv(tmp_path / "reversed.csv", index=False)
+    with pytest.raises(InputError, match=f"the times in {name}"):
+        read_messages(tmp_path / "reversed.csv", also=[])
+    assert texts(tmp_path / "reversed.csv", row_order="newest-first") == true["text"].tolist()
+
+
 def test_clock_times_that_pass_midnight_do_not_turn_a_conversation_round():
     table = chats(count=2, roles="UA").assign(timestamp=["10:00", "10:01", "23:59", "00:01"])
     with pytest.raises(InputError, match="timestamp holds no dates"):

@@ -231,3 +231,9 @@ def test_users_set_the_token_limit_and_further_fields(serve, tmp_path, refused):
 )
 def test_an_answer_is_read_as_models_write_it_and_never_guessed(text, expected):
     assert chosen(text, ("Yes", "No", "2", "S1", "S10")) == expected
+
+
+def test_the_first_line_of_an_answer_that_moves_on_to_another_choice_is_not_taken():
+    for text in ("S1: no\nS2: yes", "S1 is wrong.\nThe answer is S2.", "S1.\nFinal answer: S2."):
+        assert chosen(text, ("S1", "S2")) is None
+    assert chosen("S1\n\nS2 does not fit.", ("S1", "S2")) == "S1"

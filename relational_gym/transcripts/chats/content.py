@@ -12,7 +12,9 @@ PREAMBLE_CHARACTERS = 200
 _MACHINERY_ROLES = ("system", "developer", "tool", "function", "function_call", "observation", "ipython")
 _TOOL_PART = re.compile(r"tool|function_?(call|response)|_call(_output)?$|executable_?code|code_?execution", re.I)
 _UNSEEN_PART = re.compile(r"think|thought|reasoning|citation|^source|^step-|token_budget|^flag$")
-_THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)\s*", re.DOTALL)
+_THINKING = re.compile(r"\A(\s*<(think|thinking|thought|reasoning)>.*?(</\2>|\Z)\s*)+", re.DOTALL)
+# Some chat templates open the block in the prompt, so that the reply holds only its end.
+_OPENED_THINKING = re.compile(r"\A((?!<think>|```).)*?^</think>$\s*", re.DOTALL | re.MULTILINE)
 _TOOL_CALL = re.compile(r"\s*<tool_call>.*?</tool_call>", re.DOTALL)
 # ChatGPT wraps its marks in private-use characters. An entity's mark stands for its name, which the user saw.
 _ENTITY = re.compile('\ue200entity\ue202\\[\\s*"[^"]*",\\s*"([^"]*)"[^\ue201]*\ue201')
@@ -88,5 +90,7 @@ def _part_text(part: Any, kind: str) -> str:
 
 
 def _without_marks(reply: str) -> str:
+    if "</think>" in reply:
+        reply = _OPENED_THINKING.sub("", reply)
     reply = _TOOL_CALL.sub("", _THINKING.sub("", reply))
     return _CITATION.sub("", _ENTITY.sub(r"\1", reply))

@@ -69,6 +69,7 @@ def listed_chats(records: Iterable[Record], columns: Columns, left_out: Counter[
         for chat, listed in found:
             messages = reader.messages(listed, number)
             left_out[UNSEEN] += len(listed) - len(messages)
+            messages += _reply_beside(chat, messages, columns)
             if not any(message.time for message in messages) and (time := reader.time(chat)):
                 messages = [replace(message, time=time) for message in messages]
             name = _field(chat, columns.conversation) if columns.conversation else first_of(chat, *_IDS)
@@ -138,6 +139,15 @@ class _MessageReader:
         if item.get("tool_calls") or item.get("function_call"):
             return replace(said, unseen_parts=True, leads_to_tool=True)
         return replace(said, unseen_parts=True) if first_of(item, *_THINKING) else said
+
+
+def _reply_beside(chat: Json, messages: list[Message], columns: Columns) -> list[Message]:
+    """A log of calls to a model lists what was sent, and keeps the reply in a field of its own."""
+    reply = first_of(chat, *_REPLIES)
+    if not isinstance(reply, str) or not messages or role_names(columns).get(folded(messages[-1].role)) != "user":
+        return []
+    text, last_turn = words(reply, from_user=False).text, messages[-1].turn
+    return [Message("assistant", text, turn=None if last_turn is None else last_turn + 1)] if text.strip() else []
 
 
 def _is_script(listed: list[Any]) -> bool:
