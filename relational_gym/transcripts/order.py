@@ -1,5 +1,6 @@
 """Which rows are one conversation, in what order they were sent, and where messages are missing."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,9 @@ from relational_gym.transcripts.times import Times, clock_readings, may_hold_tim
 # Holds the table's own ids, if a column has cut some of them into parts that may yet be one conversation.
 SHARED_ID = "conversation (shared id)"
 ORIGINS = ("platform", "file")  # No conversation goes on from one value of these columns to another.
+_NUMBERS_MESSAGES = re.compile(
+    "(turn|message|msg|utterance)(number|num|no|nr|index|idx)|(turn|utterance)id|seq|sequence"
+)
 _SAY_THE_ORDER = "give a turn column or --time-column, or pass --row-order oldest-first or --row-order newest-first"
 
 
@@ -32,6 +36,8 @@ def in_order(table: pd.DataFrame, columns: Columns | None = None) -> pd.DataFram
     gathered = table.iloc[np.argsort(conversation, kind="stable")]
     if columns.row_order and not columns.time:
         return gathered
+    if not columns.row_order and not columns.time:
+        _refuse_unnamed_turns(gathered)
     times = message_times(gathered, columns.date_order)
     if columns.time and times is None:
         raise InputError(f"the column {columns.time} holds no times, such as 2026-01-31 18:05:00")
@@ -227,6 +233,21 @@ def _refuse_scattered(table: pd.DataFrame) -> None:
         " across platforms or files, make them unique. If the rows are one log, pass --row-order oldest-first"
     )
     refuse_rows(ids, starts_conversation(table) & ids.duplicated().to_numpy(), problem)
+
+
+def _refuse_unnamed_turns(gathered: pd.DataFrame) -> None:
+    """A column that seems to number the messages is never used unasked, but it must not contradict the file."""
+    conversation = pd.factorize(gathered["conversation"])[0]
+    for name in gathered.columns:
+        if not _NUMBERS_MESSAGES.fullmatch(re.sub("[^a-z]", "", folded(name))):
+            continue
+        steps = pd.to_numeric(gathered[name], errors="coerce").groupby(conversation).diff().dropna()
+        rises = steps[steps > 0]
+        if (steps < 0).any() or rises.nunique() > 1:
+            raise InputError(
+                f"the numbers in {name} skip or run against the rows; if they number the messages, name that column"
+                " turn or pass it as --turn-column, and otherwise pass --row-order oldest-first"
+            )
 
 
 def _refuse_unnamed_times(gathered: pd.DataFrame, columns: Columns) -> None:

@@ -86,6 +86,13 @@ def test_a_gap_is_a_missing_message(cases):
     assert audit.left_out["replies parted from the message before by a gap in the turn numbers"] == 30
 
 
+@pytest.mark.parametrize("name", ["turn_number", "Message Index"])
+def test_turn_numbers_under_another_name_are_not_passed_over(cases, tmp_path, name):
+    pd.read_csv(cases / "turn_gap.csv").rename(columns={"turn": name}).to_csv(tmp_path / "renamed.csv", index=False)
+    with pytest.raises(InputError, match=f"numbers in {name} skip"):
+        fit(tmp_path / "renamed.csv", **QUICK)
+
+
 def test_dates_are_weeks(cases, planted):
     assert counted(fit(cases / "dates.csv", **QUICK).groups["all"]) == {"S1 A1": 1}
     user, week = np.arange(60) // 3, np.arange(60) % 3 + 1

@@ -63,7 +63,9 @@ def test_known_stages_are_counted_even_when_they_jump():
     logs[["stage", "strategy"]] = rng.integers(5, size=(6000, 2))
     following = logs.groupby("conversation")["stage"].shift(-1)
     counted = pd.crosstab([logs["strategy"], logs["stage"]], following, normalize="index").to_numpy()
-    model, report = fit_logs(logs, **POINT)
+    with pytest.raises(InputError, match="where rows were dropped"):
+        fit_logs(logs, **POINT)
+    model, report = fit_logs(logs.assign(turn=np.arange(6000) % 20), **POINT)
     assert load_scenario(model=model).transitions.reshape(25, 5) == pytest.approx(counted, abs=0.005)
     assert report["profiles"]["medium"]["method"] == "counting"
     with pytest.raises(InputError, match="more than one"):

@@ -88,6 +88,11 @@ def _check_enough(name: str, logs: Logs, strategies: list[str], moves: str | Non
             f"profile {name} has fewer than {MIN_UNITS} users (conversations, with no user column), too few to "
             "resample; add logs, or fit with a bootstrap of 0 and a set size of 1"
         )
+    if moves is None and logs.has_jumps and not logs.numbered:
+        raise InputError(
+            f"the stages of {name} jump by more than one, as they do where rows were dropped; number the messages in a"
+            " turn column, or if none is missing, pass --moves table"
+        )
     if moves == "steps" and logs.has_jumps:
         raise InputError(f"stages of profile {name} move by more than one in a turn, so moves must be table")
 

@@ -12,13 +12,19 @@ PREAMBLE_CHARACTERS = 200
 _MACHINERY_ROLES = ("system", "developer", "tool", "function", "function_call", "observation", "ipython")
 _TOOL_PART = re.compile(r"tool|function_?(call|response)|_call(_output)?$|executable_?code|code_?execution", re.I)
 _UNSEEN_PART = re.compile(r"think|thought|reasoning|citation|^source|^step-|token_budget|^flag$")
-_THINKING = re.compile(r"\A(\s*<(think|thinking|thought|reasoning)>.*?(</\2>|\Z)\s*)+", re.DOTALL)
+_THINKING_BLOCKS = (
+    r"<(?P<tag>think|thinking|thought|reasoning)>.*?(</(?P=tag)>|\Z)",
+    r"\[THINK\].*?(\[/THINK\]|\Z)",
+    r'<details type="reasoning".*?(</details>|\Z)',
+)
+_THINKING = re.compile(rf"\A(\s*({'|'.join(_THINKING_BLOCKS)})\s*)+", re.DOTALL)
 # Some chat templates open the block in the prompt, so that the reply holds only its end.
 _OPENED_THINKING = re.compile(r"\A((?!<think>|```).)*?^</think>$\s*", re.DOTALL | re.MULTILINE)
 _TOOL_CALL = re.compile(r"\s*<tool_call>.*?</tool_call>", re.DOTALL)
 # ChatGPT wraps its marks in private-use characters. An entity's mark stands for its name, which the user saw.
 _ENTITY = re.compile('\ue200entity\ue202\\[\\s*"[^"]*",\\s*"([^"]*)"[^\ue201]*\ue201')
 _CITATION = re.compile(" ?(\ue200[^\ue201]*\ue201|【[^】]*†[^】]*】)|[\ue203\ue204\ue206]|</?antml:cite[^>]*>")
+_CONTENT_REFERENCE = re.compile(r" ?:contentReference\[oaicite:\d+\]\{index=\d+\}")
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ def words(content: Any, *, from_user: bool) -> Words:
 def _kind(part: Any) -> str:
     if not isinstance(part, dict):
         return "text"
-    if part.get("thought") is True:
+    if part.get("thought") is True or "reasoningContent" in part:
         return "thought"
     # Gemini's parts have no type; their one key says what they hold.
     keys = (key for key, value in part.items() if value is not None and _TOOL_PART.search(key))
@@ -93,4 +99,4 @@ def _without_marks(reply: str) -> str:
     if "</think>" in reply:
         reply = _OPENED_THINKING.sub("", reply)
     reply = _TOOL_CALL.sub("", _THINKING.sub("", reply))
-    return _CITATION.sub("", _ENTITY.sub(r"\1", reply))
+    return _CONTENT_REFERENCE.sub("", _CITATION.sub("", _ENTITY.sub(r"\1", reply)))
