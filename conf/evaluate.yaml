@@ -27,6 +27,8 @@ hydra:
     dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
   # A job writes .hydra/ and its log itself, once it is accepted, so that a refused one leaves its folder as it was.
   output_subdir: null
+  callbacks:
+    keep_sweep_records: {_target_: relational_agents.cli.jobs.KeepSweepRecords}
   job_logging:
     handlers:
       file: {delay: true}

@@ -97,12 +97,12 @@ def test_the_adversary_meets_an_outside_agent_afresh(command, project):
 
 def test_a_refused_job_leaves_its_folder_as_it_was(command, tmp_path):
     arguments = ["agent=deployed", "frontier=true", *QUICK]
-    command("evaluate", *arguments, "hydra.run.dir=sweep/0", cwd=tmp_path)
+    command("evaluate", "-m", *arguments, "hydra.sweep.dir=sweep", cwd=tmp_path)
     (tmp_path / "sweep/0/results.json").unlink()  # the frontier's points are guarded in their own right
-    before = contents(tmp_path / "sweep/0")
+    before = contents(tmp_path / "sweep")
     for change in (["seed=1", "hydra.run.dir=sweep/0"], ["-m", "threads=0", "hydra.sweep.dir=sweep"]):
         command("evaluate", *change, *arguments, cwd=tmp_path, ok=False)
-        assert contents(tmp_path / "sweep/0") == before
+        assert contents(tmp_path / "sweep") == before
 
 
 def test_a_folder_takes_one_job_at_a_time(command, tmp_path):

@@ -1,5 +1,6 @@
 """The Hydra commands. Heavy imports wait until a job starts, so that `--help` and typos are quick."""
 
+import atexit
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from relational_agents.experiment.processes import as_parent
 from relational_gym._support.commandline import Terminated, one_line_errors
+from relational_gym._support.storage import write_text
 from relational_gym.errors import InputError
 
 _CONFIGS = "pkg://relational_agents.conf"
@@ -41,6 +43,27 @@ def _evaluate(config: DictConfig) -> Any:
     from relational_agents.experiment.dispatch import dispatch
 
     return dispatch(config, must_train=False)
+
+
+class KeepSweepRecords(Callback):
+    """Hydra replaces a sweep's own records before any job can refuse. If no job then begins, they are put back."""
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        folder = Path(config.hydra.sweep.dir).resolve()
+        paths = [folder / name for name in ("multirun.yaml", "optimization_results.yaml")]
+        records = {path: (path.read_text(encoding="utf-8"), path.stat()) for path in paths if path.is_file()}
+
+        def jobs_begun() -> dict[Path, int]:
+            return {path: path.stat().st_mtime_ns for path in folder.rglob(".hydra/config.yaml")}
+
+        def restore(before: dict[Path, int]) -> None:
+            if jobs_begun() == before:
+                for path, (text, stat) in records.items():
+                    write_text(path, text)
+                    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+
+        if records:
+            atexit.register(restore, jobs_begun())  # Hydra calls nothing once a job has failed
 
 
 class FailEmptySearch(Callback):
