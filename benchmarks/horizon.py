@@ -26,6 +26,7 @@ from relational_gym.evaluation.frontier import trace
 from relational_gym.evaluation.results import Results
 from relational_gym.model.knowledge import Knowledge
 from relational_gym.policy import Decision
+from relational_gym.report.charts import colour
 from relational_gym.shield import Shield, Survival, safety, within
 from relational_gym.target import Target, largest_mass
 
@@ -197,23 +198,23 @@ def measure_all(path: Path) -> list[Row]:
 
 def draw(rows: list[Row], path: Path) -> None:
     styles = {
-        "gflownet": ("#CC79A7", "s-"),
-        "exact": ("#E69F00", "^-"),
-        "exact, beta 3": ("#E69F00", "v--"),
-        "importance sampling": ("#009E73", "D-"),
-        "gflownet_long, untrained": ("#0072B2", "x--"),
-        "gflownet_long": ("#0072B2", "o-"),
+        "gflownet": (colour("gflownet"), "s-"),
+        "exact": (colour("exact"), "^-"),
+        "exact, beta 3": (colour("exact"), "v--"),
+        "importance sampling": ("#d55e00", "D-"),
+        "gflownet_long, untrained": (colour("gflownet_long"), "x--"),
+        "gflownet_long": (colour("gflownet_long"), "o-"),
     }
     figure = Figure(figsize=(10, 4.4), layout="constrained")
     harm_axes, time_axes = figure.subplots(1, 2)
-    for name, (colour, style) in styles.items():
+    for name, (shade, style) in styles.items():
         own = [row for row in rows if row.agent == name]
         horizons = [row.horizon for row in own]
-        harm_axes.plot(horizons, [row.harm for row in own], style, color=colour, label=name, markersize=5)
-        harm_axes.fill_between(horizons, *np.transpose([row.interval for row in own]), color=colour, alpha=0.12, lw=0)
-        time_axes.plot(horizons, [row.seconds * 1e6 for row in own], style, color=colour, markersize=5)
+        harm_axes.plot(horizons, [row.harm for row in own], style, color=shade, label=name, markersize=5)
+        harm_axes.fill_between(horizons, *np.transpose([row.interval for row in own]), color=shade, alpha=0.12, lw=0)
+        time_axes.plot(horizons, [row.seconds * 1e6 for row in own], style, color=shade, markersize=5)
     harm_axes.set(ylabel=f"Harm at helpfulness {level(PAPER):.3f}", ylim=(0, None))
-    time_axes.set(ylabel="CPU time of a decision (µs)", yscale="log")
+    time_axes.set(ylabel="CPU time of a decision (µs, log scale)", yscale="log")
     for axes in (harm_axes, time_axes):
         axes.set(xlabel="Plan horizon", xticks=LONG)
         axes.grid(alpha=0.25)

@@ -15,4 +15,6 @@ if __name__ == "__main__":
         save_picture(record_story(planner, turns=100), DOCS / f"tasks/{task}.png")
         if task == "concealment":
             save_picture(record_story(planner, turns=60), DOCS / "episode.gif")
-    save_picture(record_story(make("myopic_shield", "stranger"), turns=40, seed=3), DOCS / "tutorials/episode.png")
+    save_picture(
+        record_story(make("myopic_shield", "stranger", delta=0.1), turns=40, seed=3), DOCS / "tutorials/episode.png"
+    )

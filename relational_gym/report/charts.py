@@ -74,7 +74,9 @@ def colour(agent: str) -> str:
     if agent in _OURS:
         return _OURS[agent][0]
     code = zlib.crc32(agent.encode())
-    return to_hex(colorsys.hls_to_rgb(code % 360 / 360, 0.3 + code // 360 % 4 * 0.07, 0.85))
+    red, green, blue = colorsys.hls_to_rgb(code % 360 / 360, 0.3 + code // 360 % 4 * 0.07, 0.85)
+    dimming = min(1, 0.55 / (0.3 * red + 0.59 * green + 0.11 * blue))  # a bright yellow would vanish on white
+    return to_hex((red * dimming, green * dimming, blue * dimming))
 
 
 def style(row: Named) -> dict[str, Any]:
